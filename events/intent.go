@@ -1,0 +1,127 @@
+package events
+
+// IntentProposed records what was asked for, before it is judged.
+type IntentProposed struct {
+	Session     string `json:"session,omitempty"` // empty for an operator's undo
+	Key         string `json:"key,omitempty"`
+	Fingerprint string `json:"fingerprint,omitempty"` // tells a repeat of Key from a misuse
+	Note        string `json:"note,omitempty"`
+	Catalog     string `json:"catalog"`
+	Steps       []Step `json:"steps,omitempty"`
+	Undo        *Undo  `json:"undo,omitempty"` // its steps follow in UndoPlanned
+}
+
+// UndoPlanned adds steps to an undo. A long plan takes several.
+type UndoPlanned struct {
+	Steps []UndoStep `json:"steps"`
+}
+
+// UndoChecked says that an undo, now holding its locks, may begin.
+type UndoChecked struct{}
+
+// IntentAuthorized says that the intent passed its schemas, grant, policy and budgets.
+type IntentAuthorized struct {
+	PlanHash string   `json:"plan_hash"`
+	Locks    []string `json:"locks,omitempty"` // beyond its steps' resources
+	Shares   []Share  `json:"shares,omitempty"`
+	Waivers  []Ask    `json:"waivers,omitempty"` // irreversible steps that a rule let through
+}
+
+// IntentRefused ends an intent of which nothing ran.
+type IntentRefused struct {
+	Refusal   Failure    `json:"refusal"`
+	Catalog   string     `json:"catalog"` // the policy version in force
+	Conflicts []Conflict `json:"conflicts,omitempty"`
+}
+
+// ApprovalRequested holds an intent for a person.
+type ApprovalRequested struct {
+	PlanHash string    `json:"plan_hash"`
+	Asks     []Ask     `json:"asks"`
+	Expires  Time      `json:"expires"`
+	Previews []Preview `json:"previews,omitempty"`
+	// Step is set when a running intent stopped at that step, because only then
+	// were its arguments or prior state known. Args are then its final arguments.
+	Step int     `json:"step,omitempty"`
+	Args Payload `json:"args,omitzero,omitempty"`
+}
+
+// ApprovalGranted is a person's yes to a plan.
+type ApprovalGranted struct {
+	PlanHash string `json:"plan_hash"`
+	Reason   string `json:"reason,omitempty"`
+}
+
+// ApprovalDenied is a person's no to a plan.
+type ApprovalDenied struct {
+	PlanHash string `json:"plan_hash"`
+	Reason   string `json:"reason,omitempty"`
+}
+
+// ApprovalExpired says that a plan ran out of time, unanswered or approved but not yet run.
+type ApprovalExpired struct {
+	PlanHash string `json:"plan_hash"`
+}
+
+// IntentStarted says that the intent has taken its locks.
+type IntentStarted struct{}
+
+// LockRequested asks for resources that a running intent has only now learned of.
+type LockRequested struct {
+	Resources []string `json:"resources"`
+}
+
+// LockGranted answers LockRequested.
+type LockGranted struct{}
+
+// IntentResumed hands an earlier epoch's harmless task, such as a read, to this epoch.
+type IntentResumed struct{}
+
+// IntentStopped says that no further forward attempt will be prepared: the
+// intent was cancelled or halted, or lost its authority.
+type IntentStopped struct {
+	Cause   Failure `json:"cause"`
+	Catalog string  `json:"catalog"` // the policy version in force
+}
+
+// IntentCompensating begins the unwinding.
+type IntentCompensating struct {
+	Cause Failure `json:"cause"`
+}
+
+// IntentStuck says that the intent cannot go on without an operator.
+type IntentStuck struct {
+	Ref
+	Cause     Failure    `json:"cause"`
+	Conflicts []Conflict `json:"conflicts,omitempty"`
+}
+
+// IntentResolved is an operator's decision on a stuck or unknown call.
+type IntentResolved struct {
+	Ref
+	As     string `json:"as"` // applied, not_applied, retry, force or keep
+	Reason string `json:"reason,omitempty"`
+}
+
+// A Summary lets an intent's last event stand alone for a subscriber.
+type Summary struct {
+	Key       string   `json:"key,omitempty"`
+	Session   string   `json:"session,omitempty"`
+	Agent     string   `json:"agent,omitempty"`
+	Requester string   `json:"requester,omitempty"`
+	Resources []string `json:"resources"`           // those that are left changed
+	Undoes    []string `json:"undoes,omitempty"`    // the intents that an undo took back
+	Truncated bool     `json:"truncated,omitempty"` // a list was cut at its limit
+}
+
+// IntentCommitted ends an intent whose every step applied.
+type IntentCommitted struct{ Summary }
+
+// IntentAborted ends an intent that changed nothing.
+type IntentAborted struct{ Summary }
+
+// IntentCompensated ends an intent whose every change was taken back.
+type IntentCompensated struct{ Summary }
+
+// IntentPartial ends an intent that left something it could not take back.
+type IntentPartial struct{ Summary }

@@ -1,0 +1,96 @@
+package events
+
+// LedgerCreated is the first event of every ledger.
+type LedgerCreated struct {
+	Format    int    `json:"format"`
+	Ledger    string `json:"ledger"`
+	Tenant    string `json:"tenant"`
+	Partition int    `json:"partition"`
+}
+
+// EpochStarted is a writer's first event. An attempt that an earlier epoch
+// left open is unknown from here on.
+type EpochStarted struct {
+	Epoch    uint64 `json:"epoch"`
+	Restored bool   `json:"restored,omitempty"` // the ledger came from a backup
+}
+
+// CatalogLoaded puts a version of the catalog and policy in force. It holds no credentials.
+type CatalogLoaded struct {
+	Version string  `json:"version"`
+	Catalog Payload `json:"catalog"`
+}
+
+// TokenCreated gives a named principal a token, of which only the hash is kept.
+type TokenCreated struct {
+	Name      string `json:"name"`
+	Role      string `json:"role"`
+	TokenHash string `json:"token_hash,omitempty"`
+}
+
+// TokenRevoked ends a named principal's token.
+type TokenRevoked struct {
+	Name string `json:"name"`
+}
+
+// SessionOpened fixes the authority of one run of an agent.
+type SessionOpened struct {
+	Session      string  `json:"session"`
+	Agent        string  `json:"agent"`
+	AgentVersion string  `json:"agent_version,omitempty"`
+	Requester    string  `json:"requester"`
+	Params       Payload `json:"params,omitzero,omitempty"`
+	Expires      Time    `json:"expires"`
+	Catalog      string  `json:"catalog"`
+	Grant        Grant   `json:"grant"`
+	GrantHash    string  `json:"grant_hash"`
+	TokenHash    string  `json:"token_hash,omitempty"`
+}
+
+// SessionClosed ends a session's authority.
+type SessionClosed struct {
+	Session string `json:"session"`
+}
+
+// SessionErased records that the key of a session's sealed values is destroyed.
+type SessionErased struct {
+	Session string `json:"session"`
+}
+
+// HaltPlaced stops new work in a scope until an operator lifts it.
+type HaltPlaced struct {
+	Scope  Scope  `json:"scope"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// HaltLifted ends a halt.
+type HaltLifted struct {
+	Scope  Scope  `json:"scope"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// RequestRefused records a no to a known principal that created no intent.
+type RequestRefused struct {
+	Verb    string  `json:"verb"`
+	Refusal Failure `json:"refusal"`
+	Catalog string  `json:"catalog,omitempty"`
+}
+
+// RefusalsCounted stands for refusals that came too fast to record one by one.
+type RefusalsCounted struct {
+	Counts []RefusalCount `json:"counts"`
+}
+
+// A RefusalCount is how often one actor was refused with one code.
+type RefusalCount struct {
+	Actor string `json:"actor"`
+	Code  string `json:"code"`
+	Count int    `json:"count"`
+}
+
+// SavepointCreated names its own position in the ledger.
+type SavepointCreated struct {
+	Name      string `json:"name"`
+	Agent     string `json:"agent,omitempty"` // with Requester, its owner; empty for an operator's
+	Requester string `json:"requester,omitempty"`
+}

@@ -1,0 +1,70 @@
+// Package resource spells the names of the things that steps change. A name is
+// a path that starts with its target; it overlaps its ancestors and descendants.
+package resource
+
+import (
+	"fmt"
+	"iter"
+	"net/url"
+	"strings"
+)
+
+// BytesMax is the length of the longest name.
+const BytesMax = 4096
+
+// Join builds a name from segments, each of which may be any text.
+func Join(segments ...string) string {
+	escaped := make([]string, len(segments))
+	for i, s := range segments {
+		escaped[i] = Escape(s)
+	}
+	return strings.Join(escaped, "/")
+}
+
+// Escape makes text one segment, by percent-encoding "/", "%" and control characters.
+func Escape(text string) string {
+	special := func(r rune) bool { return r == '/' || r == '%' || r < ' ' || r == 0x7f }
+	if !strings.ContainsFunc(text, special) {
+		return text
+	}
+	var b strings.Builder
+	for _, c := range []byte(text) {
+		if special(rune(c)) {
+			fmt.Fprintf(&b, "%%%02X", c)
+		} else {
+			b.WriteByte(c)
+		}
+	}
+	return b.String()
+}
+
+// Split reverses Join. A segment that Escape did not make is returned as it is.
+func Split(name string) []string {
+	segments := strings.Split(name, "/")
+	for i, s := range segments {
+		if text, err := url.PathUnescape(s); err == nil {
+			segments[i] = text
+		}
+	}
+	return segments
+}
+
+// Covers reports whether name is ancestor or lies below it.
+func Covers(ancestor, name string) bool {
+	rest, ok := strings.CutPrefix(name, ancestor)
+	return ok && (rest == "" || rest[0] == '/')
+}
+
+// Overlap reports whether either name covers the other.
+func Overlap(a, b string) bool { return Covers(a, b) || Covers(b, a) }
+
+// Ancestors yields the names above name, from the top down.
+func Ancestors(name string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for i := range len(name) {
+			if name[i] == '/' && !yield(name[:i]) {
+				return
+			}
+		}
+	}
+}
