@@ -1,0 +1,34 @@
+// Package declared gives a capability from the catalog its meaning, over any
+// transport: its reads, its call, and what each reply says about its effect.
+package declared
+
+import (
+	"context"
+
+	"example.com/amends/internal/catalog"
+	"example.com/amends/internal/expr"
+)
+
+// A Transport carries requests to one target. It is safe for concurrent use.
+type Transport interface {
+	// Send renders call in s and sends it at most once. Whatever the target
+	// answers is a Reply, with a status that means what it does in HTTP.
+	// After any error but an *UnsentError or an *UnsendableError, the request
+	// may have arrived.
+	Send(ctx context.Context, call *catalog.Call, s expr.Scope) (expr.Reply, error)
+
+	Close() error
+}
+
+// An UnsentError says that no byte of a request left, and that a later try may succeed.
+type UnsentError struct{ Err error }
+
+func (e *UnsentError) Error() string { return "not sent: " + e.Err.Error() }
+func (e *UnsentError) Unwrap() error { return e.Err }
+
+// An UnsendableError says that no byte of a request left, and that none ever
+// will: its template does not render, or renders to what cannot be sent.
+type UnsendableError struct{ Err error }
+
+func (e *UnsendableError) Error() string { return "cannot be sent: " + e.Err.Error() }
+func (e *UnsendableError) Unwrap() error { return e.Err }
