@@ -1,0 +1,192 @@
+// Package catalog loads amends.yaml: the targets, their capabilities, and who
+// may use them. A Catalog is immutable, and all its methods are pure.
+package catalog
+
+import (
+	"time"
+
+	"github.com/shopspring/decimal"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/expr"
+)
+
+// A Config is one tenant's amends.yaml.
+type Config struct {
+	Path        string // absolute; empty for the default config
+	Catalog     *Catalog
+	Connections map[string]Connection // by target; the record store has none
+	Tenants     map[string]*Config    // the other tenants; only in the top file
+}
+
+// A Connection is how to reach a target. It may hold credentials, so it never
+// enters the ledger, and an old catalog is served by today's connections.
+type Connection struct {
+	Type    string
+	Root    string            // files: absolute
+	URL     string            // http, postgres, mcp
+	Headers map[string]string // http, mcp
+	Prefix  string            // nats
+	Command []string          // mcp
+	Secrets []string          // what must be struck from errors and replies: values from env, header values, passwords
+}
+
+// A Catalog is one version of a tenant's capabilities and policy.
+type Catalog struct {
+	Version      string // a short digest of Stored
+	Stored       []byte // canonical JSON without credentials; Restore reads it
+	Targets      map[string]*Target
+	Capabilities map[string]*Capability // by op, built-in ones included
+	Agents       map[string]Agent
+	Requesters   map[string]Requester // nil restricts nothing
+	Rules        []Rule
+	Budgets      []Budget
+	Tripwires    []Tripwire
+	Limits       Limits
+}
+
+// The types of target.
+const (
+	Records  = "records" // also the name of the one target of this type
+	Files    = "files"
+	HTTP     = "http"
+	NATS     = "nats"
+	Postgres = "postgres"
+	MCP      = "mcp"
+)
+
+// A Target is a system that gets written to.
+type Target struct {
+	Name, Type  string
+	Concurrency int        // calls at once
+	HaltWhen    *expr.Expr // over reply
+	Backoff     Backoff
+}
+
+// Backoff bounds the retries of a read, a call or a look-up.
+type Backoff struct {
+	Tries      int           // default 8
+	First, Max time.Duration // default 200ms and 30s; doubling between them
+}
+
+// Retry is a capability's rule for an unknown outcome.
+type Retry string
+
+// The retry rules.
+const (
+	RetrySafe   Retry = "safe"
+	RetryLookup Retry = "lookup"
+	RetryManual Retry = "manual"
+)
+
+// A Capability is a typed operation on a target.
+type Capability struct {
+	Op          string // TARGET.NAME
+	Name        string
+	Target      *Target
+	Description string
+	Class       events.Class
+	CannotUndo  string
+	Input       []byte // its JSON Schema
+	Digest      string // of its definition, its inverses' and its target's
+	BuiltIn     bool   // its target type implements it; it has no Call
+	InverseOnly bool   // a built-in "restore", which no grant can hold
+
+	Timeout     time.Duration // default 30s
+	Settle      time.Duration // default 10s
+	Delay       time.Duration
+	Retry       Retry
+	KeyLifetime time.Duration // how long the target remembers a key; default 24h
+	PendingFor  time.Duration // how long a pending reply is polled; default 10m
+	Secret      []string      // JSON Pointers from /args, /result, /before or /after; "*" is any one segment
+
+	Reads   []Read
+	Call    *Call
+	Failed  *expr.Expr // more replies that mean "not applied"
+	Pending *expr.Expr // more replies that mean "accepted, not yet done"
+	Result  *expr.Expr
+	Ensure  *expr.Expr
+	Lookup  *Lookup
+}
+
+// A Read fetches one named part of the state around a call.
+type Read struct {
+	Name   string
+	Call   *Call
+	Absent *expr.Expr // over reply; nil means "the status is 404". An absent read is null
+	Value  *expr.Expr // over reply; nil means its body
+	Ignore []string   // JSON Pointers left out of comparisons; "*" is any one segment
+}
+
+// A Lookup asks a target whether a call took effect. In its scope, result is
+// the body of a pending reply, if there was one.
+type Lookup struct {
+	Call                    *Call
+	Applied, Absent, Failed *expr.Expr
+	Result                  *expr.Expr
+	ByKey                   bool // it mentions step.key, or the pending reply
+}
+
+// A Call is a request to a target, with its expressions still to be filled in.
+type Call struct {
+	Method            string         // http
+	Path              *expr.Template // http: a string, with the query if any
+	Headers           map[string]*expr.Template
+	Body              *expr.Template // http: sent as JSON; nats: the message; mcp: the arguments
+	Form              *expr.Template // http: an object, sent form-encoded
+	IdempotencyHeader string         // http
+	QuoteKey          bool           // http: send the key in double quotes
+	Subject           *expr.Template // nats: a string, below the prefix
+	Tool              string         // mcp
+}
+
+// An Agent is a manifest.
+type Agent struct {
+	Version string
+	May     Patterns
+	Undo    bool
+}
+
+// A Requester is a set of entitlements.
+type Requester struct {
+	May Patterns
+}
+
+// Patterns are ops, in which * stands for any text.
+type Patterns []string
+
+// A Rule has one of Deny, Ask and Waive.
+type Rule struct {
+	Name             string
+	Ops              Patterns
+	Deny, Ask, Waive *expr.Expr
+	Expires          time.Duration // of an approval that it asks for; 0 means Limits.ApprovalExpiry
+	Message          string        // tells the agent what would be allowed
+}
+
+// A Budget caps a sum, or with no Amount a count, over its ops.
+type Budget struct {
+	Name   string
+	Ops    Patterns
+	Amount *expr.Expr
+	Limit  decimal.Decimal
+	Per    string        // session, agent, requester or tenant
+	Window time.Duration // 0 means for ever
+}
+
+// A Tripwire halts a session, agent, target or tenant after a run of bad outcomes.
+type Tripwire struct {
+	Name   string
+	On     string // refusals, failures or postconditions
+	Count  int
+	Window time.Duration // 0 means an unbroken run, however slow
+	Per    string        // session, agent, target or tenant
+}
+
+// Limits are a tenant's adjustable bounds, with defaults filled in.
+type Limits struct {
+	LockWait       time.Duration // default 60s
+	ApprovalExpiry time.Duration // default 72h
+	LiveIntents    int           // running or queued for locks; default 10,000
+	WaitingIntents int           // awaiting approval; default 100,000
+}
