@@ -1,0 +1,101 @@
+package declared
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"net/http"
+
+	"example.com/amends/internal/catalog"
+	"example.com/amends/internal/expr"
+	"example.com/amends/internal/target"
+	"example.com/amends/internal/userjson"
+)
+
+func (d *declared) Read(ctx context.Context, r target.Request) (target.Reading, error) {
+	return d.readAll(ctx, r, r.Result != nil)
+}
+
+// readAll runs the reads in order. After the call, before stays as recorded, so
+// that a read that depends on another still looks at what the call changed.
+func (d *declared) readAll(ctx context.Context, r target.Request, called bool) (target.Reading, error) {
+	var reading target.Reading
+	if len(r.Capability.Reads) == 0 {
+		return reading, nil
+	}
+	var state, compared []userjson.Member
+	for _, read := range r.Capability.Reads {
+		if called {
+			r.After = userjson.Object(state...)
+		} else {
+			r.Before = userjson.Object(state...)
+		}
+		value := null()
+		if called || !needsCall(read) {
+			a, err := d.send(ctx, r.Capability, read.Call, r.Scope)
+			if err != nil {
+				return reading, d.unread(read, err)
+			}
+			if a.halt != "" {
+				reading.Halt = a.halt
+			}
+			if value, err = d.readValue(read, a); err != nil {
+				return reading, err
+			}
+		}
+		state = append(state, userjson.Member{Name: read.Name, Value: value})
+		compared = append(compared, userjson.Member{Name: read.Name, Value: without(value, read.Ignore)})
+	}
+	canonical, err := userjson.Canonical(userjson.Object(compared...))
+	if err != nil {
+		return reading, d.failure(codeUnclear, "the state cannot be recorded", err)
+	}
+	digest := sha256.Sum256(canonical)
+	reading.State, reading.Digest = userjson.Object(state...), hex.EncodeToString(digest[:])
+	return reading, nil
+}
+
+// needsCall reports whether a read names something that only the call creates.
+func needsCall(read catalog.Read) bool {
+	c := read.Call
+	uses := c.Path.Uses() | c.Subject.Uses() | c.Body.Uses() | c.Form.Uses() | read.Absent.Uses() | read.Value.Uses()
+	for _, t := range c.Headers {
+		uses |= t.Uses()
+	}
+	return uses&(expr.Result|expr.After) != 0
+}
+
+func (d *declared) unread(read catalog.Read, err error) error {
+	failure := d.failure(codeUnsendable, "read "+read.Name, err)
+	if _, ok := errors.AsType[*UnsendableError](err); ok {
+		return failure
+	}
+	return errors.New(failure.Message)
+}
+
+// readValue returns an *events.Failure only if asking again cannot help.
+func (d *declared) readValue(read catalog.Read, a answer) ([]byte, error) {
+	lead, status := "read "+read.Name, a.Reply.Status
+	found := a.succeeded() && status != http.StatusAccepted
+	if !found && (!a.rejected() || invitesRetry(a.Reply) ||
+		status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusTooManyRequests) {
+		return nil, errors.New(d.quote("", lead, a).Message)
+	}
+	// A false "absent" would have the inverse delete what was there.
+	absent, err := a.holds(read.Absent)
+	switch {
+	case err != nil && found:
+		return nil, d.misfit(lead+": absent", err, a)
+	case read.Absent == nil && status == http.StatusNotFound,
+		absent && (found || status == http.StatusNotFound || minds(read.Absent)):
+		return null(), nil
+	case !found:
+		return nil, d.quote(codeRejected, lead, a)
+	}
+	value, err := a.value(read.Value)
+	if err != nil {
+		return nil, d.misfit(lead+": value", err, a)
+	}
+	return d.secrets.json(value), nil
+}
