@@ -61,6 +61,9 @@ func explainSyntax(data []byte, err error) *Error {
 	case errors.Is(err, jsontext.ErrDuplicateName):
 		e.Problem = fmt.Sprintf("duplicate key %q; keep only one", clip(syntax.JSONPointer.LastToken()))
 	case !isEnd(err):
+		if before := bytes.TrimRight(data[:e.Offset], space); bytes.HasSuffix(before, []byte(",")) && closes(data[e.Offset:]) {
+			e.Offset = int64(len(before) - 1)
+		}
 		e.Problem = syntaxProblem(syntax.Err.Error(), data[e.Offset:])
 	}
 	return e
@@ -69,7 +72,6 @@ func explainSyntax(data []byte, err error) *Error {
 // syntaxProblem names the slips that people make by hand. rest starts at the fault.
 func syntaxProblem(cause string, rest []byte) string {
 	first, _ := utf8.DecodeRune(rest)
-	after := bytes.TrimLeft(bytes.TrimPrefix(rest, []byte(",")), space)
 	switch {
 	case strings.Contains(cause, "after top-level value"):
 		return problemTrailing
@@ -83,7 +85,7 @@ func syntaxProblem(cause string, rest []byte) string {
 		cause = `a string holds a line break, tab or control character; close the string, or write \n or \t`
 	case bytes.HasPrefix(rest, []byte(byteOrderMark)):
 		cause = "remove the byte order mark"
-	case first == ',' && len(after) > 0 && (after[0] == '}' || after[0] == ']'):
+	case first == ',' && closes(rest[1:]):
 		cause = "remove the comma before the closing bracket"
 	case strings.ContainsRune("'‘’“”", first):
 		cause = `strings and keys take straight double quotes (")`
@@ -93,6 +95,11 @@ func syntaxProblem(cause string, rest []byte) string {
 		cause = "a key must be in double quotes"
 	}
 	return "not valid JSON: " + cause
+}
+
+func closes(rest []byte) bool {
+	rest = bytes.TrimLeft(rest, space)
+	return len(rest) > 0 && (rest[0] == '}' || rest[0] == ']')
 }
 
 // Suggest returns ` (did you mean "x"?)` for the known name nearest to name, or "" if none is near.
