@@ -1,0 +1,170 @@
+package expr
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/interpreter"
+)
+
+// A Scope is what expressions see. Its byte slices are JSON; nil reads as null.
+// Values are data: nothing in them is ever evaluated.
+type Scope struct {
+	Args, Before, After, Result []byte
+	Item                        []byte // the element, in an inverse over a list
+	Reply                       *Reply
+	Key                         string // step.key
+	Session                     Session
+	Now                         time.Time
+	Env                         func(name string) (string, bool) // only under targets
+}
+
+// A Session is the part of a session that expressions see.
+type Session struct {
+	Agent, Requester string
+	Params           []byte // nil reads as {}
+}
+
+// A Reply is a target's answer.
+type Reply struct {
+	Status  int
+	Body    []byte            // JSON; a body that was not JSON is a JSON string
+	Headers map[string]string // by lower-case name
+}
+
+// Vars is a set of the variables of a Scope.
+type Vars uint
+
+// The variables.
+const (
+	Args Vars = 1 << iota
+	Before
+	After
+	Result
+	Item
+	ReplyVar
+	Step
+	SessionVar
+	Now
+	Env
+)
+
+// variableNames is in the order of the constants.
+var variableNames = [...]string{"args", "before", "after", "result", "item", "reply", "step", "session", "now", "env"}
+
+// variableNamed returns 0 for a name that is no variable.
+func variableNamed(name string) Vars {
+	if i := slices.Index(variableNames[:], name); i >= 0 {
+		return 1 << i
+	}
+	return 0
+}
+
+func (v Vars) names() (names []string) {
+	for i, name := range variableNames {
+		if v&(1<<i) != 0 {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// String lists the variables by name.
+func (v Vars) String() string { return strings.Join(v.names(), ", ") }
+
+// json returns a variable that is JSON throughout.
+func (s *Scope) json(v Vars) (value []byte, ok bool) {
+	switch v {
+	case Args:
+		return s.Args, true
+	case Before:
+		return s.Before, true
+	case After:
+		return s.After, true
+	case Result:
+		return s.Result, true
+	case Item:
+		return s.Item, true
+	}
+	return nil, false
+}
+
+func (s Session) params() []byte {
+	if len(s.Params) == 0 {
+		return []byte("{}")
+	}
+	return s.Params
+}
+
+// A run is one evaluation of one expression.
+type run struct {
+	scope     Scope
+	expr      *Expr
+	variables [len(variableNames)]ref.Val // converted on first use
+	cost      int
+}
+
+// runName is how a node of the program finds its run. No expression can spell it.
+const runName = "#run"
+
+func runOf(frame *interpreter.ExecutionFrame) *run {
+	r, _ := frame.ResolveName(runName)
+	return r.(*run)
+}
+
+func (r *run) Parent() interpreter.Activation { return nil }
+
+func (r *run) ResolveName(name string) (any, bool) {
+	if name == runName {
+		return r, true
+	}
+	i := slices.Index(variableNames[:], name)
+	if i < 0 {
+		return nil, false
+	}
+	if r.variables[i] == nil {
+		r.variables[i] = r.variable(1 << i)
+	}
+	return r.variables[i], true
+}
+
+func (r *run) variable(v Vars) ref.Val {
+	s, o := &r.scope, &object{run: r}
+	switch v {
+	case Now:
+		return types.Timestamp{Time: s.Now.UTC()}
+	case Step:
+		o.add("key", types.String(s.Key))
+	case SessionVar:
+		o.add("agent", types.String(s.Session.Agent))
+		o.add("requester", types.String(s.Session.Requester))
+		o.addJSON("params", s.Session.params())
+	case ReplyVar:
+		if s.Reply == nil {
+			return types.NullValue
+		}
+		headers := &object{run: r}
+		for _, name := range slices.Sorted(maps.Keys(s.Reply.Headers)) {
+			headers.add(name, types.String(s.Reply.Headers[name]))
+		}
+		o.add("status", types.Int(s.Reply.Status))
+		o.addJSON("body", s.Reply.Body)
+		o.add("headers", headers)
+	case Env:
+		for _, p := range r.expr.paths {
+			if p.variable == Env && s.Env != nil {
+				if text, ok := s.Env(p.keys[0].name); ok {
+					o.add(p.keys[0].name, types.String(text))
+				}
+			}
+		}
+	default:
+		raw, _ := s.json(v)
+		return r.fromJSON(raw)
+	}
+	return o
+}
