@@ -64,6 +64,9 @@ func (d *declared) judge(c *catalog.Capability, a answer) target.Outcome {
 	}
 	// On an error status, an expression that does not fit leaves the status to speak.
 	failed, err := a.holds(c.Failed)
+	if failed && bytes.Equal(a.Reply.Body, null()) && a.byOmission(c.Failed) {
+		failed, err = false, errNoFields
+	}
 	if err != nil && a.succeeded() {
 		return target.Outcome{Error: d.misfit("failed", err, a)}
 	}

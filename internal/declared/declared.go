@@ -2,8 +2,10 @@ package declared
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 
 	"example.com/amends/events"
@@ -59,8 +61,10 @@ func (d *declared) send(ctx context.Context, c *catalog.Capability, call *catalo
 	s.Reply = &reply
 	a := answer{Scope: s}
 	// A halt_when that does not fit this reply was written for other replies.
-	if halt, _ := a.holds(c.Target.HaltWhen); halt {
-		a.halt = d.quote("", fmt.Sprintf("halt_when (%s) holds", c.Target.HaltWhen), a).Message
+	if when := c.Target.HaltWhen; when != nil {
+		if halt, _ := when.Bool(s); halt {
+			a.halt = d.quote("", fmt.Sprintf("halt_when (%s) holds", when), a).Message
+		}
 	}
 	return a, nil
 }
@@ -71,7 +75,21 @@ func (a answer) holds(e *expr.Expr) (bool, error) {
 		return false, nil
 	}
 	ok, err := e.Bool(a.Scope)
+	if ok && a.Reply.Body[0] == '"' && a.byOmission(e) {
+		return false, errNoFields
+	}
 	return ok && err == nil, err
+}
+
+var (
+	errNoFields = errors.New("it asks which fields the body has, and the body is not a JSON object")
+	probesBody  = regexp.MustCompile(`has\(\s*reply\.body|reply\.body[.\[]\?`)
+)
+
+// byOmission reports whether e may hold merely because the body lacks a field,
+// as a gateway's error page lacks them all.
+func (a answer) byOmission(e *expr.Expr) bool {
+	return probesBody.MatchString(e.String()) && (a.succeeded() || !minds(e))
 }
 
 // value evaluates an optional expression, in place of which stands the body.
