@@ -1,0 +1,115 @@
+package streams
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+)
+
+// Accounts, not permissions, keep principals apart, because permissions do not
+// cover reply subjects: within an account, anyone can have an answer sent
+// anywhere. So each principal is alone in an account without JetStream, and
+// reaches the rest by service imports, whose answers return only to that account.
+//
+//	principal ── amends.api.TENANT.* ───────────────────────► store
+//	reader ───── $JS.API.> ──► gate ── what it allows ──────► store
+//	subscriber ─ $JS.ACK of its durable ────────────────────► store
+//	service ◄─── PREFIX.> ──── Server.Services, in the tenant's services account
+
+const (
+	// replyWaitMax is how long an import waits for an answer; a request may take 90 s.
+	replyWaitMax = 3 * time.Minute
+	// serviceReplyWaitMax is how long a service may take to answer.
+	serviceReplyWaitMax = 24 * time.Hour
+
+	allAPI   = "amends.api.*.*"
+	allJS    = "$JS.API.>"
+	allAcks  = "$JS.ACK.>"
+	pullAPI  = "$JS.API.CONSUMER.MSG.NEXT."
+	allPulls = pullAPI + ">"
+)
+
+// A Principal is whom a token stands for.
+type Principal struct {
+	// Name has 1 to 128 characters, without spaces or any of . * > / \ ~ =
+	// The roles operator, auditor, subscriber and service have rights of their
+	// own; any other may only call the API.
+	Tenant, Name, Role string
+	Prefix             string    // a service's target prefix; without one it gets no requests
+	Expires            time.Time // when its connections are cut; zero for never
+}
+
+func (p Principal) audits() bool     { return p.Role == "auditor" || p.Role == "operator" }
+func (p Principal) subscribes() bool { return p.Role == "subscriber" }
+func (p Principal) serves() bool     { return p.Role == "service" }
+
+func (p Principal) check() error {
+	switch {
+	case !namePattern.MatchString(p.Name):
+		return fmt.Errorf(`its name must have 1 to 128 characters, without spaces or any of . * > / \ ~ =`)
+	case p.serves() && p.Prefix != "" && !validPrefix(p.Prefix):
+		return fmt.Errorf("its prefix %q must be a subject without wildcards that starts with neither _ nor $", p.Prefix)
+	}
+	return checkTenant(p.Tenant)
+}
+
+func validPrefix(prefix string) bool {
+	return server.IsValidLiteralSubject(prefix) && !strings.ContainsAny(prefix, " \t\r\n") && !strings.ContainsAny(prefix[:1], "_$")
+}
+
+func (p Principal) permissions() *server.Permissions {
+	publish := &server.SubjectPermission{Allow: []string{apiSubjects(p.Tenant)}}
+	subscribe := &server.SubjectPermission{Allow: []string{"_INBOX." + p.Name + ".>"}}
+	all := &server.Permissions{Publish: publish, Subscribe: subscribe}
+	switch {
+	case p.audits(), p.subscribes():
+		// The gate and the imports decide which of these lead anywhere.
+		publish.Allow = append(publish.Allow, allJS, allAcks)
+	case p.serves():
+		// Services share an account, so they may ask nothing: an answer could be
+		// aimed at another's prefix. The micro framework insists on $SRV.
+		publish.Allow = []string{}
+		all.Response = &server.ResponsePermission{MaxMsgs: 1, Expires: serviceReplyWaitMax}
+		subscribe.Allow = append(subscribe.Allow, "$SRV.>")
+		if p.Prefix != "" {
+			subscribe.Allow = append(subscribe.Allow, p.Prefix+".>")
+		}
+	}
+	return all
+}
+
+// newStoreAccount recovers the streams. The account's name is that of its folder.
+func (s *Server) newStoreAccount() (*server.Account, error) {
+	store, err := s.nats.RegisterAccount("AMENDS")
+	if err != nil {
+		return nil, err
+	}
+	return store, errors.Join(
+		store.EnableJetStream(nil, nil),
+		export(store, allAPI, server.Singleton),
+		export(store, allAcks, server.Singleton),
+		export(store, allPulls, server.Streamed))
+}
+
+func export(account *server.Account, subject string, answers server.ServiceRespType) error {
+	return errors.Join(
+		account.AddServiceExportWithResponse(subject, answers, nil),
+		account.SetServiceExportResponseThreshold(subject, replyWaitMax))
+}
+
+func (s *Server) servicesAccount(tenant string) *server.Account {
+	account, _ := s.nats.LookupOrRegisterAccount(tenant + "/services")
+	return account
+}
+
+// newClientAccount makes an account that reaches a tenant's API.
+func (s *Server) newClientAccount(tenant, name string) (*server.Account, error) {
+	account, err := s.nats.RegisterAccount(tenant + "/" + name)
+	if err != nil {
+		return nil, err
+	}
+	return account, account.AddServiceImport(s.store, apiSubjects(tenant), "")
+}

@@ -1,0 +1,167 @@
+package streams
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"example.com/amends/events"
+)
+
+const (
+	inlineEventsBytesMax = 512 << 10 // more go into a blob
+	publishTimeout       = 3 * time.Second
+	resendPauseMin       = 10 * time.Millisecond
+	resendPauseMax       = time.Second
+)
+
+var (
+	// ErrFenced means that another writer has appended to the ledger. The frame was not stored.
+	ErrFenced = errors.New("another writer has appended to the ledger")
+	// ErrRefused means that storage said no, as it does when the disk is full. The frame was not stored.
+	ErrRefused = errors.New("storage refused it")
+)
+
+// Append stores f as the frame that follows after, and returns the new head once
+// the frame is synced. It resends through time-outs for as long as ctx lasts.
+// Unless an error wraps ErrFenced or ErrRefused, the frame may have been stored.
+func (l *Ledger) Append(ctx context.Context, after events.Head, f events.Frame) (events.Head, error) {
+	if f.Count < 1 || len(f.Events) == 0 {
+		return after, fmt.Errorf("append frame %d: it holds no events", after.Seq+1)
+	}
+	if f.Epoch < after.Epoch {
+		return after, fmt.Errorf("append frame %d of epoch %d after epoch %d: %w", after.Seq+1, f.Epoch, after.Epoch, ErrFenced)
+	}
+	l.appending.Lock()
+	defer l.appending.Unlock()
+	if len(f.Events) > inlineEventsBytesMax {
+		blob, err := l.PutBlob(ctx, f.Events)
+		if err != nil {
+			return after, fmt.Errorf("append frame %d: %w", after.Seq+1, err)
+		}
+		f.Events, f.Blob = nil, &blob
+	}
+	data, head, err := after.Extend(f)
+	if err != nil {
+		return after, err
+	}
+	m := &nats.Msg{Subject: l.subject, Data: data, Header: expecting(after.Seq)}
+	err = l.resend(ctx, func() error {
+		if err := l.publish(ctx, m); err != nil {
+			return l.settle(ctx, head.Seq, data, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return after, fmt.Errorf("append frame %d: %w", head.Seq, err)
+	}
+	l.head.advance(head)
+	return head, nil
+}
+
+func expecting(last uint64) nats.Header {
+	return nats.Header{jetstream.ExpectedLastSeqHeader: {strconv.FormatUint(last, 10)}}
+}
+
+func (l *Ledger) publish(ctx context.Context, m *nats.Msg) error {
+	ctx, cancel := context.WithTimeout(ctx, publishTimeout)
+	defer cancel()
+	_, err := l.js.PublishMsg(ctx, m)
+	return err
+}
+
+// settle works out what a failed publish means from what sequence seq holds now.
+// Even a refusal needs this, since an earlier attempt may have been stored.
+func (l *Ledger) settle(ctx context.Context, seq uint64, data []byte, cause error) error {
+	ctx, cancel := context.WithTimeout(ctx, publishTimeout)
+	defer cancel()
+	m, err := l.frames.get(ctx, seq)
+	gap, isGap := errors.AsType[*gapError](err)
+	switch {
+	case err == nil && bytes.Equal(m.Data, data):
+		return nil
+	case err == nil:
+		return ErrFenced
+	case isGap && gap.seq == seq && gap.beyondEnd:
+		if wrongSequence(cause) {
+			return errUnsettled // a cluster has another's message in flight
+		}
+		return refusal(cause)
+	}
+	return l.explain(seq, err)
+}
+
+var errUnsettled = errors.New("the sequence is contended")
+
+// resend repeats attempt until it succeeds or fails for good.
+func (l *Ledger) resend(ctx context.Context, attempt func() error) error {
+	for pause := resendPauseMin; ; pause = min(2*pause, resendPauseMax) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		err := attempt()
+		if err == nil || !transient(err) {
+			return err
+		}
+		if ctx.Err() == nil {
+			l.log.Warn().Err(err).Str("tenant", l.tenant).Msg("storage has not answered; sending again")
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+}
+
+func apiError(err error) *jetstream.APIError {
+	found, _ := errors.AsType[*jetstream.APIError](err)
+	return found
+}
+
+func hasCode(err error, codes ...server.ErrorIdentifier) bool {
+	for _, code := range codes {
+		if api := apiError(err); api != nil && api.ErrorCode == jetstream.ErrorCode(code) {
+			return true
+		}
+	}
+	return false
+}
+
+func wrongSequence(err error) bool {
+	return hasCode(err, server.JSStreamWrongLastSequenceErrF, server.JSStreamWrongLastSequenceConstantErr)
+}
+
+// transient reports whether the same request may yet succeed.
+func transient(err error) bool {
+	if api := apiError(err); api != nil {
+		return api.Code == http.StatusTooManyRequests || hasCode(err, server.JSClusterNotAvailErr, server.JSClusterNotLeaderErr)
+	}
+	for _, passing := range []error{
+		errUnsettled, context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, nats.ErrDisconnected,
+		nats.ErrConnectionReconnecting, nats.ErrReconnectBufExceeded, jetstream.ErrNoStreamResponse,
+	} {
+		if errors.Is(err, passing) {
+			return true
+		}
+	}
+	return false
+}
+
+// refusal marks those errors of a publish that come before anything is written.
+func refusal(err error) error {
+	switch {
+	case hasCode(err, server.JSInsufficientResourcesErr, server.JSAccountResourcesExceededErr, server.JSStorageResourcesExceededErr):
+		return fmt.Errorf("%w: it is full; free some disk space and restart: %w", ErrRefused, err)
+	case hasCode(err, server.JSStreamSealedErr, server.JSStreamMessageExceedsMaximumErr), errors.Is(err, nats.ErrMaxPayload):
+		return fmt.Errorf("%w: %w", ErrRefused, err)
+	}
+	return err
+}

@@ -1,0 +1,287 @@
+package streams
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// FeedMessageBytesMax is the size of the largest message that a Feed takes. With
+// its headers, it fits the default payload limit of a NATS server.
+const FeedMessageBytesMax = 1<<20 - 4<<10
+
+const (
+	inFlightMessagesMax = 1024
+	inFlightBytesMax    = 4 << 20
+
+	positionHeader = "Amends-Position"
+	// trimmedKey marks, in its metadata, a stream whose first messages may have aged out.
+	trimmedKey = "amends.trimmed"
+)
+
+// ErrFeedAstray means that the EVENTS stream does not hold the ledger's events
+// in their places. Reset it, and publish them again.
+var ErrFeedAstray = errors.New("the event stream does not match the ledger")
+
+var (
+	kindPattern = regexp.MustCompile(`^[a-z0-9_]+(\.[a-z0-9_]+)*$`)
+	contentType = []string{"application/cloudevents+json"}
+)
+
+// A Feed is a tenant's EVENTS stream, in which event N is message N. Each message
+// expects the sequence before its own, so it lands in its place or not at all.
+// The stream is not synced: after a crash, as after any error, go on from Last.
+//
+// One goroutine publishes; others may call Last and Replay meanwhile.
+type Feed struct {
+	source source
+	prefix string
+
+	mu            sync.Mutex
+	maxAge        time.Duration
+	inFlight      []flight // oldest first
+	inFlightBytes int
+	failed        error  // not yet reported
+	contested     uint64 // the first position that was refused as out of sequence
+}
+
+type flight struct {
+	position uint64
+	ack      jetstream.PubAckFuture
+}
+
+func openFeed(ctx context.Context, js jetstream.JetStream, tenant string) (f *Feed, err error) {
+	if err := checkTenant(tenant); err != nil {
+		return nil, err
+	}
+	f = &Feed{prefix: feedPrefix(tenant)}
+	if f.source, err = openSource(ctx, js, f.config(feedStream(tenant), 0, false), true); err != nil {
+		return nil, err
+	}
+	f.maxAge = f.source.CachedInfo().Config.MaxAge
+	return f, nil
+}
+
+func (f *Feed) config(name string, maxAge time.Duration, trimmed bool) jetstream.StreamConfig {
+	c := permanent(name, f.prefix+">", "Amends events, as CloudEvents JSON in ledger order")
+	c.PersistMode, c.MaxAge = jetstream.AsyncPersistMode, maxAge
+	if trimmed || maxAge > 0 {
+		c.Metadata = map[string]string{trimmedKey: "true"}
+	}
+	return c
+}
+
+// Last returns the position of the stream's last event, once all that is in
+// flight has settled. The error wraps ErrFeedAstray if the stream is gone, has a
+// gap, or ends in a message that is not the event of its position.
+func (f *Feed) Last(ctx context.Context) (position uint64, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err := f.await(ctx, 0, 0); err != nil {
+		return 0, err
+	}
+	info, err := f.whole(ctx)
+	if err != nil {
+		return 0, err
+	}
+	// A stranger's message refuses the one event whose place it took, and lets the later ones in.
+	for _, seq := range []uint64{f.contested, info.State.LastSeq} {
+		if seq == 0 || seq < info.State.FirstSeq || seq > info.State.LastSeq {
+			continue
+		}
+		m, err := f.source.get(ctx, seq)
+		if err == nil {
+			err = checkPosition(seq, m.Header)
+		}
+		if err != nil && !f.agedOut(ctx, seq) {
+			return 0, astray(err)
+		}
+	}
+	f.contested = 0
+	return info.State.LastSeq, nil
+}
+
+// whole returns the stream's state, if its counts show no gap.
+func (f *Feed) whole(ctx context.Context) (*jetstream.StreamInfo, error) {
+	info, err := f.source.state(ctx)
+	if err != nil {
+		return nil, astray(err)
+	}
+	want := info.State.LastSeq
+	if info.Config.Metadata[trimmedKey] != "" && want > 0 {
+		want -= max(info.State.FirstSeq, 1) - 1
+	}
+	if info.State.Msgs != want {
+		return nil, fmt.Errorf("%w: it holds %d messages, not %d", ErrFeedAstray, info.State.Msgs, want)
+	}
+	return info, nil
+}
+
+func (f *Feed) agedOut(ctx context.Context, seq uint64) bool {
+	info, err := f.whole(ctx)
+	return err == nil && seq < info.State.FirstSeq
+}
+
+func checkPosition(seq uint64, header nats.Header) error {
+	if header.Get(positionHeader) != strconv.FormatUint(seq, 10) {
+		return &gapError{seq: seq, what: "is not the event of that position"}
+	}
+	return nil
+}
+
+func astray(err error) error {
+	if _, gap := errors.AsType[*gapError](err); gap || errors.Is(err, jetstream.ErrStreamNotFound) {
+		return fmt.Errorf("%w: %w", ErrFeedAstray, err)
+	}
+	return err
+}
+
+// Publish sends the event at a position, without waiting unless much is in flight.
+// Its error may be that of an earlier event. The caller must not change message afterwards.
+func (f *Feed) Publish(ctx context.Context, position uint64, kind string, message []byte) error {
+	switch {
+	case position == 0 || !kindPattern.MatchString(kind):
+		return fmt.Errorf("publish event %d of kind %q: positions count from 1, and a kind is like noun.verb", position, kind)
+	case len(message) > FeedMessageBytesMax:
+		return fmt.Errorf("publish event %d: it has %d bytes, and the limit is %d", position, len(message), FeedMessageBytesMax)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err := f.await(ctx, inFlightMessagesMax-1, inFlightBytesMax-len(message)); err != nil {
+		return err
+	}
+	if f.failed != nil {
+		return f.flush(ctx)
+	}
+	header := expecting(position - 1)
+	header[positionHeader] = []string{strconv.FormatUint(position, 10)}
+	header["Content-Type"] = contentType
+	ack, err := f.source.js.PublishMsgAsync(&nats.Msg{Subject: f.prefix + kind, Header: header, Data: message})
+	if err != nil {
+		f.fail(position, err)
+		return f.flush(ctx)
+	}
+	f.inFlight = append(f.inFlight, flight{position, ack})
+	f.inFlightBytes += len(message)
+	return nil
+}
+
+// Flush waits until the stream has taken all that was published, or reports the first failure.
+func (f *Feed) Flush(ctx context.Context) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.flush(ctx)
+}
+
+// flush leaves nothing in flight when it reports a failure, so none is reported twice.
+func (f *Feed) flush(ctx context.Context) (err error) {
+	if err = f.await(ctx, 0, 0); err == nil {
+		err, f.failed = f.failed, nil
+	}
+	return err
+}
+
+// await collects the answers that have come, and waits for more until no more
+// than the given messages and bytes are in flight.
+func (f *Feed) await(ctx context.Context, messages, bytes int) error {
+	for len(f.inFlight) > 0 {
+		oldest := f.inFlight[0]
+		ok, failed := oldest.ack.Ok(), oldest.ack.Err()
+		if len(ok)+len(failed) == 0 && len(f.inFlight) <= messages && f.inFlightBytes <= bytes {
+			return nil
+		}
+		select {
+		case <-ok:
+		case err := <-failed:
+			f.fail(oldest.position, err)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		f.inFlightBytes -= len(oldest.ack.Msg().Data)
+		f.inFlight[0] = flight{}
+		f.inFlight = f.inFlight[1:]
+	}
+	return nil
+}
+
+func (f *Feed) fail(position uint64, err error) {
+	if f.failed == nil {
+		f.failed = fmt.Errorf("publish event %d: %w", position, refusal(err))
+	}
+	if f.contested == 0 && wrongSequence(err) {
+		f.contested = position
+	}
+}
+
+// Replay calls each for every message that the stream now holds, in order. A gap
+// or a misplaced message is an error that wraps ErrFeedAstray.
+func (f *Feed) Replay(ctx context.Context, each func(position uint64, kind string, message []byte) error) error {
+	info, err := f.whole(ctx)
+	if err != nil {
+		return err
+	}
+	c := cursor{source: f.source, consumer: "replay", next: max(info.State.FirstSeq, 1), last: info.State.LastSeq}
+	c.each = func(seq uint64, m jetstream.Msg) error {
+		if err := checkPosition(seq, m.Headers()); err != nil {
+			return err
+		}
+		return each(seq, strings.TrimPrefix(m.Subject(), f.prefix), m.Data())
+	}
+	for {
+		err := c.run(ctx)
+		if _, gap := errors.AsType[*gapError](err); !gap {
+			return astray(err)
+		}
+		// Retention may have overtaken the reader.
+		if now, _ := f.whole(ctx); now != nil && now.State.FirstSeq > c.next {
+			c.next = now.State.FirstSeq
+			continue
+		}
+		return astray(err)
+	}
+}
+
+// Reset replaces the stream with an empty one of the same retention. The durable
+// consumers of subscribers go with it.
+func (f *Feed) Reset(ctx context.Context) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err := f.await(ctx, 0, 0); err != nil {
+		return err
+	}
+	f.failed, f.contested = nil, 0
+	js, name := f.source.js, f.source.name
+	if err := js.DeleteStream(ctx, name); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return fmt.Errorf("delete stream %s: %w", name, err)
+	}
+	if _, err := js.CreateStream(ctx, f.config(name, f.maxAge, false)); err != nil {
+		return fmt.Errorf("create stream %s: %w", name, err)
+	}
+	return nil
+}
+
+// Retain has the stream drop messages once they have been in it for maxAge; 0 keeps them for ever.
+func (f *Feed) Retain(ctx context.Context, maxAge time.Duration) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	info, err := f.source.state(ctx)
+	if err != nil {
+		return astray(err)
+	}
+	if info.Config.MaxAge != maxAge {
+		config := f.config(f.source.name, maxAge, info.Config.Metadata[trimmedKey] != "")
+		if _, err := f.source.js.UpdateStream(ctx, config); err != nil {
+			return fmt.Errorf("keep the messages of %s for %s: %w", f.source.name, maxAge, err)
+		}
+	}
+	f.maxAge = maxAge
+	return nil
+}

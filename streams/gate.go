@@ -1,0 +1,202 @@
+package streams
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"example.com/amends/events"
+)
+
+const (
+	readerRequestsMax     = 1024 // that wait at the gate; more are dropped
+	readerRequestBytesMax = 1 << 20
+)
+
+// The gate answers the JetStream API for auditors and subscribers. Permissions
+// alone cannot do it: a consumer's name, filter and delivery subject are in a
+// request's body, and a push consumer could deliver into the ledger.
+//
+// A reader's $JS.API.> arrives in the gate's account as gate.ID.>. Pulls do not
+// pass through this code: for each consumer that the reader owns, a subject
+// mapping leads on to the store.
+type gate struct {
+	account *server.Account
+	store   *server.Account
+	front   *nats.Conn          // in the gate's account
+	back    jetstream.JetStream // in the store's
+}
+
+func newGate(s *Server) (g *gate, err error) {
+	g = &gate{store: s.store}
+	if g.account, err = s.nats.RegisterAccount("GATE"); err != nil {
+		return nil, err
+	}
+	if g.front, err = s.connect(g.account, "gate"); err != nil {
+		return nil, err
+	}
+	if g.back, err = s.jetStream("readers"); err != nil {
+		return nil, err
+	}
+	return g, errors.Join(
+		export(g.account, "gate.>", server.Streamed),
+		g.account.AddServiceImport(s.store, allPulls, ""))
+}
+
+// A reader is one auditor, operator or subscriber. Its requests are taken one at a time.
+type reader struct {
+	Principal
+	gate      *gate
+	subjects  string            // "gate.ID."
+	streams   map[string]string // those that it may see, with their subjects
+	prefix    string            // sets its consumers' names apart from everyone else's
+	consumers []consumerID      // an auditor's, oldest first
+}
+
+// admit leads the JetStream API of a reader's account to the gate.
+func (g *gate) admit(p Principal, account *server.Account, id int) error {
+	feed := feedStream(p.Tenant)
+	r := &reader{Principal: p, gate: g, subjects: fmt.Sprintf("gate.%d.", id)}
+	r.streams = map[string]string{feed: feedPrefix(p.Tenant) + ">"}
+	if p.audits() {
+		r.prefix = "audit~" + events.Digest([]byte(p.Name))[:16] + "~"
+		r.streams[ledgerStream(p.Tenant)] = ledgerSubject(p.Tenant)
+		r.streams[blobStream(p.Tenant)] = blobPrefix(p.Tenant) + ">"
+	} else if err := errors.Join(
+		r.allowPulls(consumerID{feed, p.Name}),
+		account.AddServiceImport(g.store, "$JS.ACK."+feed+"."+p.Name+".*.*.*.*.*", ""),
+	); err != nil {
+		return err
+	}
+	sub, err := g.front.Subscribe(r.subjects+">", r.serve)
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		sub.SetPendingLimits(readerRequestsMax, readerRequestBytesMax),
+		g.front.Flush(),
+		account.AddServiceImport(g.account, allJS, r.subjects+">"))
+}
+
+func (r *reader) serve(m *nats.Msg) {
+	call := strings.TrimPrefix(m.Subject, r.subjects)
+	if strings.HasPrefix(call, "CONSUMER.MSG.NEXT.") {
+		// No mapping took this pull, so for this reader the consumer does not exist.
+		_ = m.RespondMsg(&nats.Msg{Header: nats.Header{"Status": {"409"}, "Description": {"Consumer Deleted"}}})
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
+	defer cancel()
+	answer, err := r.answer(ctx, call, m.Data)
+	if err != nil {
+		refusal := &jetstream.APIError{Code: http.StatusServiceUnavailable, Description: err.Error()}
+		errors.As(err, &refusal)
+		answer, _ = json.Marshal(struct {
+			Error *jetstream.APIError `json:"error"`
+		}{refusal})
+	}
+	_ = m.Respond(answer) // fails only if nobody asked for an answer
+}
+
+func forbidden(format string, args ...any) error {
+	return &jetstream.APIError{Code: http.StatusForbidden, ErrorCode: jetstream.JSErrCodeBadRequest, Description: fmt.Sprintf(format, args...)}
+}
+
+func (r *reader) answer(ctx context.Context, call string, body []byte) ([]byte, error) {
+	switch call {
+	case "INFO":
+		return r.accountInfo(ctx)
+	case "STREAM.NAMES", "STREAM.LIST":
+		return r.listStreams(ctx, call == "STREAM.LIST", body)
+	}
+	for _, verb := range []string{"STREAM.INFO.", "STREAM.MSG.GET.", "CONSUMER.CREATE.", "CONSUMER.DURABLE.CREATE.", "CONSUMER.INFO.", "CONSUMER.DELETE."} {
+		rest, ok := strings.CutPrefix(call, verb)
+		if !ok {
+			continue
+		}
+		stream, rest, _ := strings.Cut(rest, ".")
+		consumer, _, _ := strings.Cut(rest, ".")
+		if r.streams[stream] == "" {
+			return nil, jetstream.ErrStreamNotFound.APIError()
+		}
+		switch {
+		case strings.HasSuffix(verb, "CREATE."):
+			return r.createConsumer(ctx, stream, body)
+		case strings.HasPrefix(verb, "CONSUMER."):
+			return r.askConsumer(ctx, verb, consumerID{stream, consumer}, nil)
+		case r.audits():
+			return r.gate.ask(ctx, verb+stream, body)
+		case verb == "STREAM.INFO.":
+			return r.gate.ask(ctx, verb+stream, nil) // the body could ask for counts of other kinds
+		}
+	}
+	return nil, forbidden("the role %s may not call %s: it reads streams with pull consumers of its own, and changes nothing", r.Role, call)
+}
+
+// ask calls the store's JetStream API. None of a reader's headers go along.
+func (g *gate) ask(ctx context.Context, call string, body []byte) ([]byte, error) {
+	m, err := g.back.Conn().RequestWithContext(ctx, jetstream.DefaultAPIPrefix+call, body)
+	if err != nil {
+		return nil, err
+	}
+	return m.Data, nil
+}
+
+// accountInfo gives the API level, which tools ask for, without the usage of other tenants.
+func (r *reader) accountInfo(ctx context.Context) ([]byte, error) {
+	all, err := r.gate.back.AccountInfo(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(struct {
+		Type   string                  `json:"type"`
+		API    jetstream.APIStats      `json:"api"`
+		Limits jetstream.AccountLimits `json:"limits"`
+	}{server.JSApiAccountInfoResponseType, jetstream.APIStats{Level: all.API.Level}, all.Limits})
+}
+
+func (r *reader) listStreams(ctx context.Context, whole bool, body []byte) ([]byte, error) {
+	var request server.JSApiStreamNamesRequest
+	if len(body) > 0 && json.Unmarshal(body, &request) != nil {
+		return nil, jetstream.ErrBadRequest.APIError()
+	}
+	var names []string
+	for name, subjects := range r.streams {
+		if request.Subject == "" || server.SubjectsCollide(request.Subject, subjects) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	list := struct {
+		Type string `json:"type"`
+		server.ApiPaged
+		Streams []any `json:"streams"`
+	}{Type: server.JSApiStreamNamesResponseType}
+	for _, name := range names {
+		stream, err := r.gate.back.Stream(ctx, name)
+		switch {
+		case errors.Is(err, jetstream.ErrStreamNotFound):
+		case err != nil:
+			return nil, err
+		case whole:
+			list.Streams = append(list.Streams, stream.CachedInfo())
+		default:
+			list.Streams = append(list.Streams, name)
+		}
+	}
+	if whole {
+		list.Type = server.JSApiStreamListResponseType
+	}
+	list.Total, list.Limit = len(list.Streams), len(r.streams)
+	list.Offset = min(max(request.Offset, 0), list.Total)
+	list.Streams = list.Streams[list.Offset:]
+	return json.Marshal(list)
+}

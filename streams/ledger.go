@@ -1,0 +1,151 @@
+package streams
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/rs/zerolog"
+
+	"example.com/amends/events"
+)
+
+// requestTimeout bounds one call of the JetStream API, unless its context has a deadline.
+const requestTimeout = 30 * time.Second
+
+// A Ledger is a tenant's commit log and its blobs. It is safe for concurrent use.
+type Ledger struct {
+	js      jetstream.JetStream
+	tenant  string
+	subject string
+	frames  source
+	blobs   source
+	head    *headFile
+	log     zerolog.Logger
+
+	appending sync.Mutex // the expected sequence is no fence for pipelined messages
+}
+
+func openLedger(ctx context.Context, js jetstream.JetStream, tenant, headPath string, log zerolog.Logger) (*Ledger, error) {
+	if err := checkTenant(tenant); err != nil {
+		return nil, err
+	}
+	saved, err := readHead(headPath)
+	if err != nil {
+		return nil, err
+	}
+	l := &Ledger{js: js, tenant: tenant, subject: ledgerSubject(tenant), log: log}
+	config := permanent(ledgerStream(tenant), l.subject, "Amends commit log: hash-chained msgpack frames")
+	if l.frames, err = openSource(ctx, js, config, saved.Seq == 0); err != nil {
+		return nil, l.explain(1, err)
+	}
+	if err := l.checkWhole(ctx); err != nil {
+		return nil, err
+	}
+	if err := l.Check(ctx, saved); err != nil {
+		return nil, fmt.Errorf("%w (compared with the head in %s)", err, headPath)
+	}
+	config = permanent(blobStream(tenant), blobPrefix(tenant)+">", "Amends blobs, in chunks by SHA-256")
+	if l.blobs, err = openSource(ctx, js, config, true); err != nil {
+		return nil, err
+	}
+	if setting := lossySetting(l.blobs.CachedInfo().Config); setting != "" {
+		return nil, fmt.Errorf("%w: stream %s may lose blobs, because its %s was changed", events.ErrDamaged, config.Name, setting)
+	}
+	l.head = keepHead(headPath, saved, log)
+	return l, nil
+}
+
+// permanent configures a stream that never drops a message.
+func permanent(name, subject, description string) jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name:        name,
+		Description: description,
+		Subjects:    []string{subject},
+		Storage:     jetstream.FileStorage,
+		Discard:     jetstream.DiscardNew,
+		DenyDelete:  true,
+		DenyPurge:   true,
+	}
+}
+
+// lossySetting names a setting by which a permanent stream could lose messages.
+func lossySetting(c jetstream.StreamConfig) string {
+	switch {
+	case c.Retention != jetstream.LimitsPolicy:
+		return "retention policy"
+	case c.MaxAge > 0, c.MaxMsgs > 0, c.MaxBytes > 0, c.MaxMsgsPerSubject > 0:
+		return "limit on age, messages or bytes"
+	case !c.DenyDelete, !c.DenyPurge, c.AllowRollup, c.AllowMsgTTL:
+		return "protection from deletion"
+	case c.Storage != jetstream.FileStorage, c.PersistMode == jetstream.AsyncPersistMode:
+		return "storage"
+	}
+	return ""
+}
+
+// checkWhole finds what the stream's own counts give away. A corrupt frame
+// among the others shows only when it is read.
+func (l *Ledger) checkWhole(ctx context.Context) error {
+	info := l.frames.CachedInfo()
+	switch state := info.State; {
+	case state.FirstSeq > 1:
+		return damaged(1, "is missing: the stream begins at frame %d", state.FirstSeq)
+	case state.Msgs != state.LastSeq:
+		details, err := l.frames.Info(ctx, jetstream.WithDeletedDetails(true))
+		if err != nil {
+			return l.explain(1, err)
+		}
+		first := slices.Min(append(details.State.Deleted, state.Msgs+1))
+		return damaged(first, "is missing: the stream holds %d of its %d frames", state.Msgs, state.LastSeq)
+	}
+	if setting := lossySetting(info.Config); setting != "" {
+		return fmt.Errorf("%w: stream %s may lose frames, because its %s was changed", events.ErrDamaged, info.Config.Name, setting)
+	}
+	return nil
+}
+
+// Check verifies that the stream still holds exactly the frame that made known.
+// If it does not, the error wraps events.ErrDamaged.
+func (l *Ledger) Check(ctx context.Context, known events.Head) error {
+	if known.Seq == 0 {
+		return nil
+	}
+	m, err := l.frames.get(ctx, known.Seq)
+	if err != nil {
+		return l.explain(known.Seq, err)
+	}
+	var f events.Frame
+	if events.Digest(m.Data) != known.Hash || events.Unmarshal(m.Data, &f) != nil {
+		return damaged(known.Seq, "is not the frame with the hash %s", known.Hash)
+	}
+	if last := f.First + uint64(f.Count) - 1; last != known.Position {
+		return damaged(known.Seq, "ends at event %d, not %d", last, known.Position)
+	}
+	return nil
+}
+
+// SavedHead returns the head that the head file holds. It is never ahead of the stream.
+func (l *Ledger) SavedHead() events.Head { return l.head.saved() }
+
+// Close saves the last appended head. Call it after the last Append.
+func (l *Ledger) Close() error { return l.head.close() }
+
+// explain turns an error from reading frame seq into damage, where it is that.
+func (l *Ledger) explain(seq uint64, err error) error {
+	if gap, ok := errors.AsType[*gapError](err); ok {
+		return damaged(gap.seq, "%s", gap.what)
+	}
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return damaged(seq, "is missing, with the whole stream %s", ledgerStream(l.tenant))
+	}
+	return err
+}
+
+func damaged(seq uint64, format string, args ...any) error {
+	return fmt.Errorf("%w: frame %d %s", events.ErrDamaged, seq, fmt.Sprintf(format, args...))
+}
