@@ -1,0 +1,7 @@
+package files
+
+import "golang.org/x/sys/unix"
+
+func renameExclusive(fromFolder int, from string, toFolder int, to string) error {
+	return unix.RenameatxNp(fromFolder, from, toFolder, to, unix.RENAME_EXCL)
+}
