@@ -18,7 +18,7 @@ import (
 //
 // CEL's own limit would not do: it charges after a call, by when one replace() may
 // have asked for all of memory, and it does not know the work of reading JSON.
-const CostMax = 4_000_000
+const CostMax = 3_000_000
 
 // What work costs, in units.
 const (

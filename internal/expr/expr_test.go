@@ -47,6 +47,7 @@ func TestValues(t *testing.T) {
 		{`args.lines.sortBy(l, l.z).map(l, l.z)`, `[1.0,2.50]`},
 		{`(args.prices + [args.vast]).reverse()`, `[1e999999999,0.10,2.50]`},
 		{`[args.prices, args.prices.slice(0, 1)].flatten()`, `[2.50,0.10,2.50]`},
+		{`[(args.prices + []).slice(1, 2), ([] + args.prices).reverse(), (args.prices + [])[0]]`, `[[0.10],[0.10,2.50],2.50]`},
 		{`args.ok ? args.price : 0`, `0.10`},
 		{`[args.?price.orValue(1), args.?x.orValue(args.price), args.prices.first().value()]`, `[0.10,0.10,2.50]`},
 		{`args.?price.optMap(p, [p])`, `[0.10]`},

@@ -80,6 +80,19 @@ type list struct {
 	raw []byte
 }
 
+// Value and Add keep the cells from CEL's short cuts, which would read them without the run.
+func (l *list) Value() any { return l }
+
+func (l *list) Add(other ref.Val) ref.Val {
+	elements := make([]ref.Val, elementCount(l))
+	for i := range elements {
+		elements[i] = l.Get(types.Int(i))
+	}
+	return types.NewRefValList(types.DefaultTypeAdapter, elements).Add(other)
+}
+
+func (l *list) IsZeroValue() bool { return elementCount(l) == 0 }
+
 // An object is a CEL map with string keys in a fixed order. If it came from JSON, it remembers its bytes.
 type object struct {
 	run       *run
