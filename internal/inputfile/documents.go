@@ -1,0 +1,231 @@
+package inputfile
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+)
+
+const (
+	// YAMLBytesMax is the largest YAML document. Its syntax tree is held whole, at many times its size.
+	YAMLBytesMax = 16 << 20
+	// YAMLKeysMax is the most keys in one YAML mapping; the parser's time grows with their square.
+	YAMLKeysMax = 10_000
+)
+
+// ParseYAML returns the top node of each document in a file that is not empty.
+// It takes whatever Text takes. Its error is an *Error.
+func ParseYAML(data []byte) (bodies []ast.Node, err error) {
+	d := documents{text: bufio.NewReader(&textReader{source: bufio.NewReader(bytes.NewReader(data))})}
+	for {
+		body, err := d.next()
+		if errors.Is(err, io.EOF) {
+			return bodies, nil
+		} else if err != nil {
+			return nil, err
+		}
+		bodies = append(bodies, body)
+	}
+}
+
+// documents cuts a YAML stream at its markers and parses each piece alone.
+// Given a whole stream, the parser silently drops all that follows an empty document.
+type documents struct {
+	text  *bufio.Reader
+	lines int // passed so far
+}
+
+func (d *documents) next() (ast.Node, error) {
+	for {
+		linesBefore := d.lines
+		source, err := d.cut()
+		if err != nil {
+			return nil, err
+		}
+		if body, err := parseDocument(source, linesBefore); body != nil || err != nil {
+			return body, err
+		}
+	}
+}
+
+// cut returns the text up to the next document marker.
+func (d *documents) cut() (source []byte, err error) {
+	first, empty := d.lines+1, true
+	for {
+		if head, _ := d.text.Peek(len(byteOrderMark)); string(head) == byteOrderMark {
+			_, _ = d.text.Discard(len(head)) // Files that were joined each bring their own.
+		}
+		if head, _ := d.text.Peek(4); len(source) > 0 && isMarker(head, "---") {
+			return source, nil
+		}
+		start := len(source)
+		for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull); {
+			var part []byte
+			part, err = d.text.ReadSlice('\n')
+			if source = append(source, part...); len(source) > YAMLBytesMax {
+				return nil, &Error{Line: first, Problem: fmt.Sprintf(
+					"the YAML document is larger than the limit of %d MiB; split it with lines of ---, or use JSON", YAMLBytesMax>>20)}
+			}
+		}
+		d.lines++
+		line := source[start:]
+		switch {
+		case err != nil && (len(source) == 0 || !errors.Is(err, io.EOF)):
+			return nil, err
+		case empty && bytes.HasPrefix(line, []byte("%YAML")):
+			source = append(source[:start], '\n') // Every version is read as 1.2.
+		case err != nil || isMarker(line, "..."):
+			return source, nil
+		}
+		line = bytes.TrimLeft(source[start:], blanks)
+		empty = empty && (len(line) == 0 || line[0] == '#')
+	}
+}
+
+func isMarker(line []byte, marker string) bool {
+	rest, ok := bytes.CutPrefix(line, []byte(marker))
+	return ok && (len(rest) == 0 || isBlank(rest[0]))
+}
+
+// parseDocument returns nil for an empty document.
+func parseDocument(source []byte, linesBefore int) (ast.Node, error) {
+	tokens := lexer.Tokenize(string(source))
+	for _, t := range tokens {
+		position := *t.Position // Tokens may share one.
+		position.Line += linesBefore
+		t.Position = &position
+	}
+	if err := checkShape(tokens); err != nil {
+		return nil, err
+	}
+	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey()) // A Resolver finds duplicates, however they are spelt.
+	if err != nil {
+		return nil, explainYAML(err, linesBefore+1)
+	}
+	var body ast.Node
+	for _, document := range file.Docs {
+		if document.Body == nil {
+			continue
+		}
+		if body != nil || document.Body.Type() == ast.DirectiveType {
+			return nil, errorAt(document.Body, "not valid YAML: this does not belong to the document; check its indentation, or quote it")
+		}
+		body = document.Body
+	}
+	return body, nil
+}
+
+// checkShape refuses the shapes on which the parser would spend minutes or gigabytes.
+func checkShape(tokens token.Tokens) error {
+	type level struct{ column, keys int }
+	var blocks []level
+	var brackets int
+	for _, t := range tokens {
+		switch t.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			brackets++
+		case token.SequenceEndType, token.MappingEndType:
+			brackets = max(0, brackets-1)
+		}
+		isKey := t.NextType() == token.MappingValueType
+		if brackets == 0 && (isKey || t.Type == token.SequenceEntryType) {
+			for len(blocks) > 0 && blocks[len(blocks)-1].column > t.Position.Column {
+				blocks = blocks[:len(blocks)-1]
+			}
+			if len(blocks) == 0 || blocks[len(blocks)-1].column < t.Position.Column {
+				blocks = append(blocks, level{column: t.Position.Column})
+			}
+			if innermost := &blocks[len(blocks)-1]; isKey {
+				if innermost.keys++; innermost.keys > YAMLKeysMax {
+					return errorAtToken(t, fmt.Sprintf("the mapping has more than the limit of %d keys; use JSON", YAMLKeysMax))
+				}
+			}
+		}
+		if brackets+len(blocks) > 2*depthMax { // This count is rough; a Resolver's is exact.
+			return errorAtToken(t, problemTooDeep)
+		}
+	}
+	return nil
+}
+
+func explainYAML(err error, firstLine int) error {
+	syntax, ok := errors.AsType[yaml.Error](err)
+	if !ok || syntax.GetToken() == nil {
+		return &Error{Line: firstLine, Problem: "the document is not valid YAML"}
+	}
+	message := syntax.GetMessage()
+	switch {
+	case strings.Contains(message, "'\t'") || strings.Contains(message, "tab character"):
+		message = "indent with spaces, not tabs"
+	case strings.Contains(message, "flow map") || strings.Contains(message, "must be specified") || strings.Contains(message, "end token"):
+		message += "; look for a missing bracket, and inside { } or [ ] quote text that holds a comma or ${{ }}"
+	case strings.Contains(message, "escape"):
+		message += "; text with backslashes goes in single quotes"
+	case !strings.Contains(message, "quoted text"):
+		message += `; check the indentation, and quote text that holds ": " or starts with a symbol`
+	}
+	return errorAtToken(syntax.GetToken(), "not valid YAML: "+message)
+}
+
+// yamlValues gives each document, or each element of a list that is the only document.
+type yamlValues struct {
+	documents
+	guessed  bool // nothing but the content said that this is YAML
+	resolver *Resolver
+	list     *ast.SequenceNode
+	index    int
+}
+
+func (y *yamlValues) next() (v Value, inList bool, err error) {
+	if y.list != nil {
+		return y.nextElement()
+	}
+	body, err := y.documents.next()
+	if err != nil {
+		return Value{}, false, err
+	}
+	first := y.resolver == nil
+	y.resolver = NewResolver(body)
+	top, err := y.resolver.Resolve(body)
+	if err != nil {
+		return Value{}, false, err
+	}
+	if list, ok := top.(*ast.SequenceNode); ok && first {
+		if more, err := y.documents.next(); err == nil {
+			return Value{}, false, errorAt(more, problemAfterList)
+		} else if !errors.Is(err, io.EOF) {
+			return Value{}, false, err
+		}
+		y.list = list
+		return y.nextElement()
+	}
+	if _, ok := top.(ast.ScalarNode); ok && y.guessed { // Nearly any text, a CSV file too, is one YAML string.
+		return Value{}, false, errorAt(body, "this is neither JSON nor a YAML mapping or list; save it as JSON, JSON Lines or YAML")
+	}
+	v, err = y.value(body)
+	return v, false, err
+}
+
+func (y *yamlValues) nextElement() (v Value, inList bool, err error) {
+	if y.index == len(y.list.Values) {
+		return Value{}, false, io.EOF
+	}
+	v, err = y.value(y.list.Values[y.index])
+	y.index++
+	return v, true, err
+}
+
+func (y *yamlValues) value(node ast.Node) (Value, error) {
+	data, err := y.resolver.JSON(node)
+	line, _ := Position(node)
+	return Value{JSON: data, Line: line}, err
+}
