@@ -5,6 +5,7 @@ package catalog
 import (
 	"time"
 
+	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/shopspring/decimal"
 
 	"example.com/amends/events"
@@ -17,6 +18,7 @@ type Config struct {
 	Catalog     *Catalog
 	Connections map[string]Connection // by target; the record store has none
 	Tenants     map[string]*Config    // the other tenants; only in the top file
+	Warnings    Problems              // what is legal but unwise; the top file's list includes its tenants'
 }
 
 // A Connection is how to reach a target. It may hold credentials, so it never
@@ -107,6 +109,13 @@ type Capability struct {
 	Result  *expr.Expr
 	Ensure  *expr.Expr
 	Lookup  *Lookup
+
+	schema    *jsonschema.Schema
+	secret    []place  // Secret, split
+	naming    []string // built in: the arguments that its resources are made from
+	resources []resourceName
+	when      []*expr.Expr // a step can be taken back only if all are true
+	inverse   []inverseCall
 }
 
 // A Read fetches one named part of the state around a call.

@@ -1,0 +1,231 @@
+package catalog
+
+import (
+	"fmt"
+	"slices"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/expr"
+	"example.com/amends/internal/userjson"
+)
+
+// InverseCallsMax is the most calls that may take back one step.
+const InverseCallsMax = 1000
+
+// An inverseCall is one entry of a capability's inverse.
+type inverseCall struct {
+	op         string
+	capability *Capability
+	each       *expr.Expr
+	args       *expr.Template // nil for a built-in restore
+	parts      []argument     // args again, member by member, to rehearse those that are known early
+}
+
+type argument struct {
+	pointer string
+	object  *expr.Template // with this one member, which an empty optional leaves out
+}
+
+// ClassFor returns the class given prior state: irreversible where an inverse's
+// "when" is false. With the class comes the reason, in words for an approver.
+func (c *Capability) ClassFor(s expr.Scope) (class events.Class, cannotUndo string, err error) {
+	for _, when := range c.when {
+		ok, err := when.Bool(s)
+		if err != nil {
+			return "", "", fmt.Errorf("%s: inverse.when: %w", c.Op, err)
+		}
+		if !ok {
+			return events.Irreversible, c.CannotUndo, nil
+		}
+	}
+	if c.Class == events.Irreversible {
+		return c.Class, c.CannotUndo, nil
+	}
+	return c.Class, "", nil
+}
+
+// ClassUses returns the variables that ClassFor needs: none, if the class is fixed.
+func (c *Capability) ClassUses() (used expr.Vars) {
+	for _, when := range c.when {
+		used |= when.Uses()
+	}
+	return used
+}
+
+// Inverse returns the validated calls that take back an applied step, in the
+// order to run them. For a built-in write it is one call of TARGET.restore.
+//
+// No calls means that there is nothing to take back, as for a read. A step that
+// is irreversible gives an error, so that it cannot pass for one that was undone.
+func (c *Capability) Inverse(s expr.Scope) ([]events.Call, error) {
+	class, cannotUndo, err := c.ClassFor(s)
+	if err != nil {
+		return nil, err
+	}
+	if class == events.Irreversible {
+		return nil, fmt.Errorf("%s cannot be undone: %s", c.Op, cannotUndo)
+	}
+	var calls []events.Call
+	for _, call := range c.inverse {
+		err := forEach(call.each, s, InverseCallsMax, func(s expr.Scope) error {
+			args, err := call.render(s)
+			calls = append(calls, events.Call{Op: call.op, Args: events.Inline(args)})
+			return err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("%s: inverse %s: %w", c.Op, call.op, err)
+		}
+	}
+	if len(calls) > InverseCallsMax {
+		return nil, fmt.Errorf("%s: its inverse is %d calls, and the limit is %d; split the step", c.Op, len(calls), InverseCallsMax)
+	}
+	return calls, nil
+}
+
+func (call inverseCall) render(s expr.Scope) ([]byte, error) {
+	if call.args == nil {
+		return []byte("{}"), nil
+	}
+	args, err := call.args.JSON(s)
+	if err != nil {
+		return nil, err
+	}
+	return args, call.capability.Validate(args, nil)
+}
+
+// InverseOps names the capabilities that Inverse calls.
+func (c *Capability) InverseOps() []string {
+	var ops []string
+	for _, call := range c.inverse {
+		if !slices.Contains(ops, call.op) {
+			ops = append(ops, call.op)
+		}
+	}
+	return ops
+}
+
+// Rehearse evaluates every template of the call, reads, look-up and inverse
+// that needs only known variables, and validates such inverses' arguments, so
+// that a step whose way back cannot be worked out never starts.
+func (c *Capability) Rehearse(s expr.Scope, known expr.Vars) error {
+	if c.BuiltIn {
+		return nil
+	}
+	known &^= expr.Item
+	if err := c.rehearseCalls(s, known); err != nil {
+		return fmt.Errorf("%s: %w", c.Op, err)
+	}
+	if !covers(known, c.ClassUses()) {
+		return nil // the inverse need not work where "when" turns out false
+	}
+	if class, _, err := c.ClassFor(s); err != nil || class == events.Irreversible {
+		return err
+	}
+	count := 0
+	for _, call := range c.inverse {
+		if !covers(known, call.each.Uses()) {
+			continue // nor where the list turns out empty
+		}
+		err := forEach(call.each, s, InverseCallsMax, func(s expr.Scope) error {
+			count++
+			return call.rehearse(s, known|expr.Item)
+		})
+		if err != nil {
+			return fmt.Errorf("%s could not be undone: inverse %s: %w", c.Op, call.op, err)
+		}
+	}
+	if count > InverseCallsMax {
+		return fmt.Errorf("%s could not be undone: its inverse is %d calls, and the limit is %d; split the step", c.Op, count, InverseCallsMax)
+	}
+	return nil
+}
+
+func (c *Capability) rehearseCalls(s expr.Scope, known expr.Vars) error {
+	for _, read := range c.Reads {
+		if err := read.Call.rehearse(s, known); err != nil {
+			return fmt.Errorf("read %s: %w", read.Name, err)
+		}
+	}
+	if err := c.Call.rehearse(s, known); err != nil {
+		return fmt.Errorf("call: %w", err)
+	}
+	if c.Lookup != nil {
+		if err := c.Lookup.Call.rehearse(s, known); err != nil {
+			return fmt.Errorf("lookup: %w", err)
+		}
+	}
+	return nil
+}
+
+func (call inverseCall) rehearse(s expr.Scope, known expr.Vars) error {
+	if covers(known, call.args.Uses()) {
+		args, err := call.render(s)
+		if err != nil {
+			return err
+		}
+		// The inverse is a step of its own, with its own arguments and prior state.
+		own := expr.Scope{Args: args, Key: s.Key, Session: s.Session, Now: s.Now}
+		known = known&(expr.Step|expr.SessionVar|expr.Now) | expr.Args
+		if _, err := call.capability.Resources(own, known, nil); err != nil {
+			return err
+		}
+		return call.capability.rehearseCalls(own, known)
+	}
+	if len(call.parts) == 0 {
+		return nil
+	}
+	var members []userjson.Member
+	var later []string
+	for _, part := range call.parts {
+		if !covers(known, part.object.Uses()) {
+			later = append(later, part.pointer)
+			continue
+		}
+		object, err := part.object.JSON(s)
+		if err != nil {
+			return err
+		}
+		member, _ := userjson.Members(object)
+		members = append(members, member...)
+	}
+	return call.capability.Validate(userjson.Object(members...), later)
+}
+
+// Uses returns the variables that a call mentions. A nil Call uses none.
+func (c *Call) Uses() expr.Vars {
+	if c == nil {
+		return 0
+	}
+	used := c.Path.Uses() | c.Subject.Uses() | c.Body.Uses() | c.Form.Uses()
+	for _, value := range c.Headers {
+		used |= value.Uses()
+	}
+	return used
+}
+
+func (c *Call) rehearse(s expr.Scope, known expr.Vars) error {
+	if c == nil {
+		return nil
+	}
+	for _, t := range []*expr.Template{c.Path, c.Subject} {
+		if t != nil && covers(known, t.Uses()) {
+			if _, err := t.Text(s, nil); err != nil {
+				return err
+			}
+		}
+	}
+	values := []*expr.Template{c.Body, c.Form}
+	if len(c.Headers) > 0 {
+		for _, name := range keys(c.Headers) {
+			values = append(values, c.Headers[name])
+		}
+	}
+	for _, t := range values {
+		if t != nil && covers(known, t.Uses()) {
+			if _, err := t.JSON(s); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

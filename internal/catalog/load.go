@@ -1,0 +1,174 @@
+package catalog
+
+import (
+	_ "embed"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+
+	"example.com/amends/internal/inputfile"
+)
+
+// FileBytesMax is the size of the largest config file.
+const FileBytesMax = 1 << 20
+
+// TenantsMax is the most tenants that a config may name.
+const TenantsMax = 256
+
+// Starter is the amends.yaml that a new project begins with.
+//
+//go:embed starter.yaml
+var Starter string
+
+// Load reads a config file, and those of its tenants. Mistakes come back as
+// Problems; a file that cannot be read gives the system's error, wrapped.
+func Load(path string, env func(string) (string, bool)) (*Config, error) {
+	text, err := readFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the config: %w", err)
+	}
+	return Parse(path, text, env)
+}
+
+// Parse is Load for text that is already in memory. Relative paths start beside
+// path. A nil env has no variables.
+func Parse(path string, text []byte, env func(string) (string, bool)) (*Config, error) {
+	if env == nil {
+		env = func(string) (string, bool) { return "", false }
+	}
+	top := parseFile(path, text, env)
+	problems, warnings := top.loadTenants()
+	if problems = append(top.problems.sorted(), problems...); len(problems) > 0 {
+		return nil, problems
+	}
+	top.config.Warnings = append(top.warnings.sorted(), warnings...)
+	return top.config, nil
+}
+
+// Default is the config without a file: the record store, and an agent named
+// default that may use it and undo.
+func Default() *Config {
+	var s spec
+	s.fillDefaults()
+	c, err := Restore(canonical(s))
+	if err != nil {
+		panic(fmt.Sprintf("catalog: the default config is valid: %v", err))
+	}
+	return &Config{Catalog: c, Connections: map[string]Connection{}}
+}
+
+func readFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, FileBytesMax+1))
+}
+
+// A loader holds one file on its way to being a Config.
+type loader struct {
+	report
+	env     func(string) (string, bool)
+	spec    spec
+	config  *Config
+	catalog *Catalog
+}
+
+func parseFile(path string, data []byte, env func(string) (string, bool)) *loader {
+	l := &loader{report: report{file: path}, env: env, config: &Config{Connections: map[string]Connection{}}}
+	var err error
+	if l.config.Path, err = filepath.Abs(path); err != nil {
+		l.fail(nil, "give the file's absolute path", "%v", err)
+		return l
+	}
+	if len(data) > FileBytesMax {
+		l.fail(nil, "share repeated parts with YAML anchors, or split it into tenants", "the file is over the limit of %d MiB", FileBytesMax>>20)
+		return l
+	}
+	text, err := inputfile.Text(data)
+	if err != nil {
+		l.fail(nil, "save the file as UTF-8", "%v", err)
+		return l
+	}
+	if l.root = readYAML(&l.report, string(text)); l.root == nil {
+		return l
+	}
+	l.decode(l.root, reflect.ValueOf(&l.spec).Elem(), nil)
+	l.spec.fillDefaults()
+	l.connectTargets()
+	if l.catalog, err = restore(&l.report, canonical(l.spec)); err != nil {
+		l.fail(nil, "simplify the file", "%v", err)
+		return l
+	}
+	l.config.Catalog = l.catalog
+	for _, op := range keys(l.spec.Capabilities) {
+		l.checkCapability(op)
+	}
+	l.checkPolicy()
+	return l
+}
+
+var tenantName = regexp.MustCompile(`^[a-z0-9-]{1,32}$`)
+
+// loadTenants returns what is wrong inside the tenants' own files.
+func (l *loader) loadTenants() (problems, warnings Problems) {
+	if len(l.spec.Tenants) > TenantsMax {
+		l.fail(place{"tenants"}, "serve some from another data folder", "there are more than %d", TenantsMax)
+		return nil, nil
+	}
+	users := map[string]string{} // by address, the first tenant to use it
+	l.checkShared(defaultName, users)
+	for _, name := range keys(l.spec.Tenants) {
+		at := place{"tenants", name}
+		if name == defaultName {
+			l.fail(at, "choose another name", "this file itself is the tenant named default")
+		} else if !tenantName.MatchString(name) {
+			l.fail(at, "use 1 to 32 lower-case letters, digits and hyphens", "not a valid name for a tenant")
+		}
+		path := l.spec.Tenants[name].Config
+		if path == "" {
+			l.fail(at.key("config"), "add config: "+brief(name)+".yaml", "is missing")
+			continue
+		}
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(filepath.Dir(l.file), path)
+		}
+		text, err := readFile(path)
+		if err != nil {
+			l.fail(at.key("config"), "create the file; its path starts beside this one, and it may be empty", "%v", err)
+			continue
+		}
+		tenant := parseFile(path, text, l.env)
+		if len(tenant.spec.Tenants) > 0 {
+			tenant.fail(place{"tenants"}, "name every tenant in the top file, and give each a file of its own", "a tenant cannot have tenants")
+		}
+		tenant.checkShared(name, users)
+		problems, warnings = append(problems, tenant.problems.sorted()...), append(warnings, tenant.warnings.sorted()...)
+		if l.config.Tenants == nil {
+			l.config.Tenants = map[string]*Config{}
+		}
+		l.config.Tenants[name] = tenant.config
+	}
+	return problems, warnings
+}
+
+// checkShared warns of a target that another tenant writes to as well.
+func (l *loader) checkShared(tenant string, users map[string]string) {
+	for _, name := range keys(l.spec.Targets) {
+		address := l.spec.Targets[name].Address
+		if other, ok := users[address]; !ok {
+			users[address] = tenant
+		} else if other != tenant {
+			l.warn(place{"targets", name}, "give each tenant its own address, or credentials that keep their data apart",
+				"tenant %s has a target at the same address, and tenants do not see each other's locks", other)
+		}
+	}
+}
+
+func keys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

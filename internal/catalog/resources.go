@@ -1,0 +1,104 @@
+package catalog
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.com/amends/internal/expr"
+	"example.com/amends/internal/resource"
+	"example.com/amends/internal/userjson"
+)
+
+// ResourcesMax is the most resources that one step may name.
+const ResourcesMax = 64
+
+// A resourceName gives one resource, or with each, one for every item of a list.
+type resourceName struct {
+	name *expr.Template
+	each *expr.Expr
+}
+
+// Resources returns the canonical resources that a call changes (for a read,
+// that it reads), sorted. It leaves out those that need a variable that is not
+// among the known, or a part of args that is still to be bound.
+func (c *Capability) Resources(s expr.Scope, known expr.Vars, bound []string) (names []string, err error) {
+	if c.BuiltIn && known&expr.Args != 0 {
+		if names, err = c.builtInResources(s, bound); err != nil {
+			return nil, err
+		}
+	}
+	for i, r := range c.resources {
+		if !r.ready(known, bound) {
+			continue
+		}
+		err := forEach(r.each, s, ResourcesMax, func(s expr.Scope) error {
+			name, err := r.render(s)
+			names = append(names, c.Target.Name+"/"+name)
+			return err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("%s: resources[%d]: %w", c.Op, i, err)
+		}
+	}
+	slices.Sort(names)
+	if names = slices.Compact(names); len(names) > ResourcesMax {
+		return nil, fmt.Errorf("%s names %d resources, and the limit is %d; split the step", c.Op, len(names), ResourcesMax)
+	}
+	for _, name := range names {
+		if len(name) > resource.BytesMax {
+			return nil, fmt.Errorf("%s names a resource %d bytes long, and the limit is %d", c.Op, len(name), resource.BytesMax)
+		}
+	}
+	return names, nil
+}
+
+func (r resourceName) ready(known expr.Vars, bound []string) bool {
+	if r.name == nil || !covers(known|expr.Item, r.name.Uses()|r.each.Uses()) {
+		return false
+	}
+	return !slices.ContainsFunc(bound, func(pointer string) bool {
+		return r.name.Touches(pointer) || r.each != nil && r.each.Touches(pointer)
+	})
+}
+
+func (r resourceName) render(s expr.Scope) (string, error) {
+	name, err := r.name.Text(s, func(_, text string) (string, error) { return resource.Escape(text), nil })
+	if err == nil && hasEmptySegment(name) {
+		err = fmt.Errorf("%q has an empty segment; a value that names it must not be empty", brief(name))
+	}
+	return name, err
+}
+
+func hasEmptySegment(name string) bool { return strings.Contains("/"+name+"/", "//") }
+
+func covers(known, used expr.Vars) bool { return used&^known == 0 }
+
+// forEach calls do with each item of a list, or once if there is no list.
+func forEach(each *expr.Expr, s expr.Scope, itemsMax int, do func(expr.Scope) error) error {
+	if each == nil {
+		return do(s)
+	}
+	list, err := each.JSON(s)
+	if err != nil {
+		return fmt.Errorf("each: %w", err)
+	}
+	items, ok := userjson.Elements(list)
+	if !ok {
+		return fmt.Errorf("each: %s does not give a list", each)
+	}
+	if len(items) > itemsMax {
+		return fmt.Errorf("each: %s gives %d items, and the limit is %d; split the step", each, len(items), itemsMax)
+	}
+	for _, s.Item = range items {
+		if err := do(s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isBound reports whether the value at pointer is, or is part of, one still to be bound.
+func isBound(pointer string, bound []string) bool {
+	return slices.ContainsFunc(bound, func(b string) bool { return resource.Covers(b, pointer) })
+}
