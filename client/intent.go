@@ -1,0 +1,131 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+)
+
+func call[Reply any](ctx context.Context, c *Client, verb string, request any) (*Reply, error) {
+	reply := new(Reply)
+	if err := c.Call(ctx, verb, request, reply); err != nil {
+		return nil, err
+	}
+	return reply, nil
+}
+
+// An Intent is a list of steps that lands whole or is unwound.
+type Intent struct {
+	Key    string    `json:"key,omitempty"`  // the same key and steps give the same intent, for ever
+	Note   string    `json:"note,omitempty"` // why the agent wants this
+	Wait   *Duration `json:"wait,omitempty"` // 30 s if nil; 90 s at most
+	DryRun bool      `json:"dry_run,omitempty"`
+	Steps  []Step    `json:"steps"`
+}
+
+// A Step is one operation.
+type Step struct {
+	Op   string          `json:"op"`
+	Name string          `json:"name,omitempty"` // for a later step's Bind
+	Args json.RawMessage `json:"args,omitempty"` // an object
+	// Bind copies from earlier results into Args: {"/to/pointer": "NAME/from/pointer"}.
+	Bind map[string]string `json:"bind,omitempty"`
+}
+
+// Submit proposes an intent, with an agent's token. A receipt is not an error,
+// whatever its state: look at Receipt.State.
+func (c *Client) Submit(ctx context.Context, intent Intent) (*Receipt, error) {
+	return call[Receipt](ctx, c, "submit", intent)
+}
+
+// ShowRequest is the request of Show.
+type ShowRequest struct {
+	Intent string    `json:"intent"`
+	Wait   *Duration `json:"wait,omitempty"` // none if nil
+}
+
+// Show returns an intent's receipt, with its timeline.
+func (c *Client) Show(ctx context.Context, r ShowRequest) (*Receipt, error) {
+	return call[Receipt](ctx, c, "show", r)
+}
+
+// CancelRequest is the request of Cancel.
+type CancelRequest struct {
+	Intent string    `json:"intent"`
+	Reason string    `json:"reason,omitempty"`
+	Wait   *Duration `json:"wait,omitempty"` // 30 s if nil
+}
+
+// Cancel stops an intent and unwinds what it applied. One that has ended stays as it is.
+func (c *Client) Cancel(ctx context.Context, r CancelRequest) (*Receipt, error) {
+	return call[Receipt](ctx, c, "cancel", r)
+}
+
+// DecisionRequest is the request of Approve and Deny.
+type DecisionRequest struct {
+	Intent   string    `json:"intent"`
+	PlanHash string    `json:"plan_hash,omitempty"` // of the receipt that was read; Approve requires it
+	Reason   string    `json:"reason,omitempty"`
+	Wait     *Duration `json:"wait,omitempty"` // 30 s if nil
+}
+
+// Approve lets the plan that an intent waits with run.
+func (c *Client) Approve(ctx context.Context, r DecisionRequest) (*Receipt, error) {
+	return call[Receipt](ctx, c, "approve", r)
+}
+
+// Deny refuses the plan that an intent waits with.
+func (c *Client) Deny(ctx context.Context, r DecisionRequest) (*Receipt, error) {
+	return call[Receipt](ctx, c, "deny", r)
+}
+
+// ResolveRequest is the request of Resolve.
+type ResolveRequest struct {
+	Intent string          `json:"intent"`
+	As     string          `json:"as"`               // applied, not_applied, retry, force or keep
+	Result json.RawMessage `json:"result,omitempty"` // with applied: what the target answered
+	Reason string          `json:"reason,omitempty"`
+	Wait   *Duration       `json:"wait,omitempty"` // 30 s if nil
+}
+
+// Resolve is an operator's decision on an intent that is stuck or unknown.
+func (c *Client) Resolve(ctx context.Context, r ResolveRequest) (*Receipt, error) {
+	return call[Receipt](ctx, c, "resolve", r)
+}
+
+// AttentionRequest is the request of Attention.
+type AttentionRequest struct {
+	After string `json:"after,omitempty"` // the Next of the page before
+	Limit int    `json:"limit,omitempty"`
+}
+
+// AttentionReply is one page of intents, oldest first.
+type AttentionReply struct {
+	Intents []AttentionRow `json:"intents"`
+	Total   int            `json:"total"` // on all pages
+	Next    string         `json:"next"`  // empty on the last page
+}
+
+// An AttentionRow is an intent that will not move until a person acts.
+type AttentionRow struct {
+	ID          string    `json:"id"`
+	State       string    `json:"state"`
+	Key         string    `json:"key,omitempty"`
+	Note        string    `json:"note,omitempty"`
+	Session     string    `json:"session,omitempty"`
+	Agent       string    `json:"agent,omitempty"`
+	Requester   string    `json:"requester,omitempty"`
+	PlanHash    string    `json:"plan_hash,omitempty"`
+	Step        int       `json:"step,omitempty"`
+	Op          string    `json:"op,omitempty"`
+	Happened    string    `json:"happened"` // in words
+	Next        string    `json:"next"`     // the command to run
+	Resolutions []string  `json:"resolutions,omitempty"`
+	ProposedAt  time.Time `json:"proposed_at"`
+	Expires     time.Time `json:"expires,omitzero"` // of the approval that it waits for
+}
+
+// Attention lists the intents that wait for a person.
+func (c *Client) Attention(ctx context.Context, r AttentionRequest) (*AttentionReply, error) {
+	return call[AttentionReply](ctx, c, "attention", r)
+}

@@ -1,0 +1,75 @@
+package client
+
+import (
+	"context"
+	"time"
+)
+
+// UndoRequest is the request of Undo. Set one of Intent, Session and Last.
+type UndoRequest struct {
+	Intent     string    `json:"intent,omitempty"`
+	Session    string    `json:"session,omitempty"`
+	Last       int       `json:"last,omitempty"`
+	Key        string    `json:"key,omitempty"`
+	Note       string    `json:"note,omitempty"`
+	Wait       *Duration `json:"wait,omitempty"` // 30 s if nil
+	DryRun     bool      `json:"dry_run,omitempty"`
+	OnConflict string    `json:"on_conflict,omitempty"` // refuse (the default), keep or force
+}
+
+// Undo takes back committed work, as one new intent, and returns that intent's receipt.
+func (c *Client) Undo(ctx context.Context, r UndoRequest) (*Receipt, error) {
+	return call[Receipt](ctx, c, "undo", r)
+}
+
+// SavepointRequest is the request of Savepoint.
+type SavepointRequest struct {
+	Name string `json:"name"`
+}
+
+// A Savepoint names a position in the ledger.
+type Savepoint struct {
+	Name      string    `json:"name"`
+	Position  uint64    `json:"position"`
+	Time      time.Time `json:"time,omitzero"`
+	By        string    `json:"by,omitempty"`
+	Agent     string    `json:"agent,omitempty"` // with Requester, its owner; empty for an operator's
+	Requester string    `json:"requester,omitempty"`
+}
+
+// Savepoint names the present position.
+func (c *Client) Savepoint(ctx context.Context, r SavepointRequest) (*Savepoint, error) {
+	return call[Savepoint](ctx, c, "savepoint", r)
+}
+
+// SavepointsRequest is the request of Savepoints.
+type SavepointsRequest struct {
+	After string `json:"after,omitempty"` // the Next of the page before
+	Limit int    `json:"limit,omitempty"`
+}
+
+// SavepointsReply is one page of savepoints, oldest first.
+type SavepointsReply struct {
+	Savepoints []Savepoint `json:"savepoints"`
+	Next       string      `json:"next"` // empty on the last page
+}
+
+// Savepoints lists an agent's own savepoints, or for others the tenant's.
+func (c *Client) Savepoints(ctx context.Context, r SavepointsRequest) (*SavepointsReply, error) {
+	return call[SavepointsReply](ctx, c, "savepoints", r)
+}
+
+// RestoreRequest is the request of Restore. Its other fields are as in UndoRequest.
+type RestoreRequest struct {
+	Name       string    `json:"name"`
+	Key        string    `json:"key,omitempty"`
+	Note       string    `json:"note,omitempty"`
+	Wait       *Duration `json:"wait,omitempty"`
+	DryRun     bool      `json:"dry_run,omitempty"`
+	OnConflict string    `json:"on_conflict,omitempty"`
+}
+
+// Restore undoes all that ended after a savepoint, as one new intent.
+func (c *Client) Restore(ctx context.Context, r RestoreRequest) (*Receipt, error) {
+	return call[Receipt](ctx, c, "restore", r)
+}
