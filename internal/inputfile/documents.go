@@ -10,9 +10,7 @@ import (
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
 )
 
 const (
@@ -97,21 +95,20 @@ func isMarker(line []byte, marker string) bool {
 }
 
 // parseDocument returns nil for an empty document.
-func parseDocument(source []byte, linesBefore int) (ast.Node, error) {
-	tokens := lexer.Tokenize(string(source))
-	for _, t := range tokens {
-		position := *t.Position // Tokens may share one.
-		position.Line += linesBefore
-		t.Position = &position
-	}
-	if err := checkShape(tokens); err != nil {
+func parseDocument(source []byte, linesBefore int) (body ast.Node, err error) {
+	defer func() {
+		if recover() != nil { // The parser panics on some malformed input.
+			body, err = nil, &Error{Line: linesBefore + 1, Problem: problemInvalid}
+		}
+	}()
+	tokens, err := tokenize(string(source), linesBefore)
+	if err != nil {
 		return nil, err
 	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey()) // A Resolver finds duplicates, however they are spelt.
 	if err != nil {
 		return nil, explainYAML(err, linesBefore+1)
 	}
-	var body ast.Node
 	for _, document := range file.Docs {
 		if document.Body == nil {
 			continue
@@ -124,43 +121,12 @@ func parseDocument(source []byte, linesBefore int) (ast.Node, error) {
 	return body, nil
 }
 
-// checkShape refuses the shapes on which the parser would spend minutes or gigabytes.
-func checkShape(tokens token.Tokens) error {
-	type level struct{ column, keys int }
-	var blocks []level
-	var brackets int
-	for _, t := range tokens {
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			brackets++
-		case token.SequenceEndType, token.MappingEndType:
-			brackets = max(0, brackets-1)
-		}
-		isKey := t.NextType() == token.MappingValueType
-		if brackets == 0 && (isKey || t.Type == token.SequenceEntryType) {
-			for len(blocks) > 0 && blocks[len(blocks)-1].column > t.Position.Column {
-				blocks = blocks[:len(blocks)-1]
-			}
-			if len(blocks) == 0 || blocks[len(blocks)-1].column < t.Position.Column {
-				blocks = append(blocks, level{column: t.Position.Column})
-			}
-			if innermost := &blocks[len(blocks)-1]; isKey {
-				if innermost.keys++; innermost.keys > YAMLKeysMax {
-					return errorAtToken(t, fmt.Sprintf("the mapping has more than the limit of %d keys; use JSON", YAMLKeysMax))
-				}
-			}
-		}
-		if brackets+len(blocks) > 2*depthMax { // This count is rough; a Resolver's is exact.
-			return errorAtToken(t, problemTooDeep)
-		}
-	}
-	return nil
-}
+const problemInvalid = "the document is not valid YAML; check its indentation, brackets and quotes"
 
 func explainYAML(err error, firstLine int) error {
 	syntax, ok := errors.AsType[yaml.Error](err)
 	if !ok || syntax.GetToken() == nil {
-		return &Error{Line: firstLine, Problem: "the document is not valid YAML"}
+		return &Error{Line: firstLine, Problem: problemInvalid}
 	}
 	message := syntax.GetMessage()
 	switch {
@@ -168,6 +134,8 @@ func explainYAML(err error, firstLine int) error {
 		message = "indent with spaces, not tabs"
 	case strings.Contains(message, "flow map") || strings.Contains(message, "must be specified") || strings.Contains(message, "end token"):
 		message += "; look for a missing bracket, and inside { } or [ ] quote text that holds a comma or ${{ }}"
+	case strings.Contains(message, "'`'"):
+		message += "; remove any ``` lines, and quote text that starts with `"
 	case strings.Contains(message, "escape"):
 		message += "; text with backslashes goes in single quotes"
 	case !strings.Contains(message, "quoted text"):

@@ -53,6 +53,9 @@ func (r *Resolver) link(node ast.Node, anchors map[string]ast.Node) {
 		r.targets[n] = anchors[n.Value.GetToken().Value]
 	case *ast.TagNode:
 		r.link(n.Value, anchors)
+		if anchor, ok := n.Value.(*ast.AnchorNode); ok { // An alias takes the tag along.
+			anchors[anchor.Name.GetToken().Value] = n
+		}
 	case *ast.MappingKeyNode:
 		r.link(n.Value, anchors)
 	case *ast.MappingValueNode:

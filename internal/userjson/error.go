@@ -89,6 +89,10 @@ func syntaxProblem(cause string, rest []byte) string {
 		cause = "remove the comma before the closing bracket"
 	case strings.ContainsRune("'‘’“”", first):
 		cause = `strings and keys take straight double quotes (")`
+	case first == '`':
+		cause = "remove the ``` lines around it"
+	case bytes.HasPrefix(rest, []byte("NaN")) || bytes.HasPrefix(rest, []byte("Infinity")):
+		cause = "NaN and Infinity are not numbers that it can hold; write null or a string"
 	case first == '/' || first == '#':
 		cause = "comments are not allowed"
 	case strings.Contains(cause, "must be a string"):

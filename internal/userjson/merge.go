@@ -114,6 +114,9 @@ func (s *scanner) outline() (o outline) {
 		key, _ := s.value()
 		member := s.outline()
 		member.key, member.name = key, unquote(key)
+		if len(o.members) == cap(o.members) { // Doubling copies a wide object far less than append would.
+			o.members = slices.Grow(o.members, max(2, len(o.members)))
+		}
 		o.members = append(o.members, member)
 	}
 	s.next()
@@ -126,19 +129,25 @@ const searchMembersMax = 16
 
 // pair visits each member of a with its namesake in b, then the rest of b. A missing side is nil.
 func pair(a, b *outline, visit func(a, b *outline)) {
-	find := func(name []byte) int {
-		return slices.IndexFunc(b.members, func(m outline) bool { return bytes.Equal(m.name, name) })
-	}
-	if len(b.members) > searchMembersMax {
-		positions := make(map[string]int, len(b.members))
-		for i := range b.members {
-			positions[string(b.members[i].name)] = i + 1
+	var positions map[string]int
+	find := func(name []byte, guess int) int {
+		if guess < len(b.members) && bytes.Equal(b.members[guess].name, name) {
+			return guess // Two versions of an object mostly share their order.
 		}
-		find = func(name []byte) int { return positions[string(name)] - 1 }
+		if len(b.members) <= searchMembersMax {
+			return slices.IndexFunc(b.members, func(m outline) bool { return bytes.Equal(m.name, name) })
+		}
+		if positions == nil {
+			positions = make(map[string]int, len(b.members))
+			for i := range b.members {
+				positions[string(b.members[i].name)] = i + 1
+			}
+		}
+		return positions[string(name)] - 1
 	}
 	paired := make([]bool, len(b.members))
 	for i := range a.members {
-		if j := find(a.members[i].name); j >= 0 {
+		if j := find(a.members[i].name, i); j >= 0 {
 			paired[j] = true
 			visit(&a.members[i], &b.members[j])
 		} else {

@@ -146,6 +146,18 @@ func TestDiff(t *testing.T) {
 	}
 }
 
+func TestDiffOfWideObjectsInAnotherOrder(t *testing.T) {
+	var members []Member
+	for _, name := range "abcdefghijklmnopqrstuvwxyz" {
+		members = append(members, Member{string(name), []byte("1")})
+	}
+	a := Object(members[1:]...)
+	slices.Reverse(members)
+	if got := Diff(a, Object(members[1:]...)); !slices.Equal(got, []string{"/a", "/z"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 type colour string
 
 func (c *colour) UnmarshalText(text []byte) error {
