@@ -81,7 +81,7 @@ func (d *documents) cut() (source []byte, err error) {
 			return nil, err
 		case empty && bytes.HasPrefix(line, []byte("%YAML")):
 			source = append(source[:start], '\n') // Every version is read as 1.2.
-		case err != nil || isMarker(line, "..."):
+		case errors.Is(err, io.EOF) || isMarker(line, "..."):
 			return source, nil
 		}
 		line = bytes.TrimLeft(source[start:], blanks)
