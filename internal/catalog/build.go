@@ -279,16 +279,18 @@ func (r *report) template(at place, value []byte, allowed expr.Vars) *expr.Templ
 }
 
 func (r *report) badExpression(at place, err error, allowed expr.Vars) {
+	message := err.Error()
 	if inner, ok := errors.AsType[*userjson.Error](err); ok {
-		err = errors.New(inner.Problem) // at already says where
+		message = inner.Problem // at already says where
 	}
+	message, _, _ = strings.Cut(message, "; here you can use")
 	var names []string
 	for _, v := range variableNames {
 		if allowed&v.bit != 0 {
 			names = append(names, v.name)
 		}
 	}
-	r.fail(at, "write a CEL expression; here it may use "+strings.Join(names, ", "), "%v", err)
+	r.fail(at, "write a CEL expression; here it may use "+strings.Join(names, ", "), "%s", message)
 }
 
 // eachTemplate visits the strings and keys of a JSON value that hold an expression.

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"net/http"
 	"reflect"
 	"regexp"
 	"slices"
@@ -117,9 +118,13 @@ func (k *capabilityCheck) class() {
 			k.fail(k.at.key("cannot_undo"), "tell an approver why, such as cannot_undo: A sent mail cannot be recalled.", "is missing, and an irreversible capability needs it")
 		}
 	default:
+		at := k.at.key("inverse")
+		if k.written(at.key("calls")) {
+			at = at.key("calls")
+		}
 		if !hasInverse {
-			k.fail(k.at.key("inverse", "calls"), "add inverse: [{op: TARGET.NAME, args: {…}}], or make the class irreversible",
-				"is missing, and a %s capability needs an inverse", k.c.Class)
+			k.fail(at, "add inverse: [{op: TARGET.NAME, args: {…}}], or make the class irreversible",
+				"is missing or empty, and a %s capability needs an inverse", k.c.Class)
 		}
 	}
 	if k.c.Class == events.Reversible && len(k.s.Reads) == 0 {
@@ -135,7 +140,7 @@ func (k *capabilityCheck) retry() {
 	at, lookup := k.at.key("lookup"), k.s.Lookup
 	repeatable := k.c.Class == events.Reversible || k.c.Class == events.Read
 	if call := k.c.Call; k.c.Retry == RetrySafe && !repeatable && call != nil &&
-		call.Method == "POST" && call.IdempotencyHeader == "" && call.Uses()&expr.Step == 0 {
+		call.Method == http.MethodPost && call.IdempotencyHeader == "" && call.Uses()&expr.Step == 0 {
 		k.warn(k.at.key("retry"), "add idempotency_header to the call, or use retry: lookup or manual", "is safe, but the POST carries no key, so a retry may do it twice")
 	}
 	if lookup == nil {
@@ -288,8 +293,6 @@ func (k *capabilityCheck) names(at place, used []place) {
 			}
 		case (m[0] == "before" || m[0] == "after") && !slices.Contains(k.reads, m[1]):
 			k.fail(at, orAdd(choose(m[1], k.reads), "add a read with that name under reads"), "%s: no read that runs before this is named %q", m[:2], m[1])
-		default:
-			k.fixedFields(at, m)
 		}
 	}
 }
@@ -302,17 +305,4 @@ func orAdd(suggestion, add string) string {
 		return add + ", or " + suggestion
 	}
 	return add
-}
-
-var variableFields = map[string][]string{
-	"session": {"agent", "requester", "params"},
-	"reply":   {"status", "body", "headers"},
-	"step":    {"key"},
-}
-
-// fixedFields checks a mention of a variable whose fields are the same everywhere.
-func (l *loader) fixedFields(at, mention place) {
-	if known := variableFields[mention[0]]; known != nil && len(mention) > 1 && !slices.Contains(known, mention[1]) {
-		l.fail(at, choose(mention[1], known), "%s has no field %q", mention[0], brief(mention[1]))
-	}
 }

@@ -135,7 +135,6 @@ func (l *loader) checkPatterns(at place, patterns textSet) {
 func (l *loader) checkOver(at place, s source, ops []*Capability) {
 	guarded := strings.Contains(string(s), "has(") || strings.Contains(string(s), "?") || strings.Contains(string(s), " in ")
 	for _, m := range mentions(string(s)) {
-		l.fixedFields(at, m)
 		var lacking []string
 		var first *fault
 		for _, c := range ops {

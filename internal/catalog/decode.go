@@ -43,11 +43,16 @@ func (r *report) decode(n *node, v reflect.Value, at place) {
 		want = r.decodeKind(n, v, at)
 	}
 	if want != "" {
-		found := string(n.shape)
-		if n.shape == aNumber || n.shape == aBool {
-			found = brief(n.text)
+		switch n.shape {
+		case nothing:
+			r.fail(at, "write "+want, "has no value")
+		case aNumber, aBool:
+			r.fail(at, "write "+want, "cannot be %s", brief(n.text))
+		case aText: // not quoted, since it may be a credential
+			r.fail(at, "write "+want, "cannot be this text")
+		default:
+			r.fail(at, "write "+want, "cannot be %s", n.shape)
 		}
-		r.fail(at, "write "+want, "cannot use %s here", strings.Replace(found, string(aText), "this text", 1))
 		n.unreadable = true
 	}
 }

@@ -10,8 +10,6 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
-
-	"example.com/amends/internal/inputfile"
 )
 
 // FileBytesMax is the size of the largest config file.
@@ -91,12 +89,7 @@ func parseFile(path string, data []byte, env func(string) (string, bool)) *loade
 		l.fail(nil, "share repeated parts with YAML anchors, or split it into tenants", "the file is over the limit of %d MiB", FileBytesMax>>20)
 		return l
 	}
-	text, err := inputfile.Text(data)
-	if err != nil {
-		l.fail(nil, "save the file as UTF-8", "%v", err)
-		return l
-	}
-	if l.root = readYAML(&l.report, string(text)); l.root == nil {
+	if l.root = readYAML(&l.report, data); l.root == nil {
 		return l
 	}
 	l.decode(l.root, reflect.ValueOf(&l.spec).Elem(), nil)

@@ -1,16 +1,14 @@
 package catalog
 
 import (
-	"encoding/json"
+	"cmp"
 	"errors"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
 
 	"example.com/amends/internal/inputfile"
@@ -109,90 +107,77 @@ func (n *node) json() []byte {
 }
 
 // readYAML returns the tree of a file, or nil if it has none that can be checked.
-func readYAML(r *report, text string) (root *node) {
-	defer func() {
-		// The parser panics on some malformed input, which must not end a server that reloads.
-		if recover() != nil {
-			r.failAt(position{1, 1}, "check the indentation, brackets and quotes", "the file is not valid YAML")
-			root = nil
-		}
-	}()
-	tokens := lexer.Tokenize(text)
-	if t := tooDeep(tokens); t != nil {
-		r.failAt(positionOf(t), "flatten it", "the value is nested more than %d deep", userjson.DepthMax)
-		return nil
-	}
-	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
+func readYAML(r *report, data []byte) *node {
+	text, err := inputfile.Text(data)
 	if err != nil {
-		syntaxProblem(r, text, err)
+		r.unreadable(position{1, 1}, err, "save the file as UTF-8")
 		return nil
 	}
-	t := tree{report: r, anchors: map[string]ast.Node{}, aliases: map[*ast.AliasNode]ast.Node{}}
-	for _, doc := range file.Docs {
-		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {
-			continue
-		}
-		if root != nil {
-			r.failAt(positionOf(doc.Body.GetToken()), "remove the --- line and join the two", "the file holds a second YAML document")
-			break
-		}
-		root = t.read(doc.Body, 0)
-	}
-	switch {
-	case t.overflow:
+	t := tree{report: r, anchors: map[string]ast.Node{}, aliases: map[*ast.AliasNode]ast.Node{}, negations: map[position]bool{}}
+	documents, err := inputfile.ParseYAML(t.disarmNegations(text))
+	if err != nil {
+		r.unreadable(position{1, 1}, err, "check the indentation, brackets and quotes")
 		return nil
-	case root == nil:
-		return &node{position: position{1, 1}, shape: nothing}
 	}
-	return root
-}
-
-// tooDeep finds nesting that would cost the parser quadratic memory.
-func tooDeep(tokens token.Tokens) *token.Token {
-	flow, run := 0, 0
-	for _, t := range tokens {
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			flow++
-		case token.SequenceEndType, token.MappingEndType:
-			flow = max(flow-1, 0)
-		case token.SequenceEntryType, token.MappingKeyType:
-			run++
-		default:
-			run = 0
-		}
-		if flow+run > userjson.DepthMax {
-			return t
-		}
+	if len(documents) == 0 {
+		return t.read(nil, 0)
+	}
+	if len(documents) > 1 {
+		r.failAt(positionOf(documents[1].GetToken()), "remove the --- line and join the two", "the file holds a second YAML document")
+	}
+	if root := t.read(documents[0], 0); !t.overflow {
+		return root
 	}
 	return nil
 }
 
-func syntaxProblem(r *report, text string, err error) {
-	pos, message := position{1, 1}, err.Error()
-	if syntax, ok := errors.AsType[yaml.Error](err); ok {
-		pos, message = positionOf(syntax.GetToken()), syntax.GetMessage()
-	}
-	suggestion := `check the indentation and brackets, and put quotes around a value that holds ": " or starts with a sign such as * or !`
-	if lines := strings.Split(text, "\n"); pos.line <= len(lines) {
-		switch line := lines[pos.line-1]; {
-		case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
-			suggestion = "indent with spaces, not tabs"
-		case strings.Contains(line, "${{"):
-			suggestion = `put quotes around a value that holds an expression: "${{ … }}"`
+// unreadable reports an error of inputfile, whose advice follows a semicolon.
+func (r *report) unreadable(pos position, err error, suggestion string) {
+	message := err.Error()
+	if e, ok := errors.AsType[*inputfile.Error](err); ok {
+		if message = e.Problem; e.Line > 0 {
+			pos = position{e.Line, max(e.Column, 1)}
 		}
 	}
-	r.failAt(pos, suggestion, "not valid YAML: %s", message)
+	message, advice, _ := strings.Cut(message, "; ")
+	r.failAt(pos, cmp.Or(advice, suggestion), "%s", message)
+}
+
+const tagProblem = "YAML reads a value that starts with ! as a tag"
+
+// disarmNegations reports each unquoted expression such as !has(args.x), and
+// makes it plain text. Read as a tag, it would swallow the lines that follow.
+func (t *tree) disarmNegations(text []byte) []byte {
+	lines := map[int][]rune{}
+	source := strings.Split(string(text), "\n")
+	for _, tag := range lexer.Tokenize(string(text)) {
+		pos := positionOf(tag)
+		if tag.Type != token.TagType || strings.HasPrefix(tag.Value, "!!") || pos.line > len(source) {
+			continue
+		}
+		if lines[pos.line] == nil {
+			lines[pos.line] = []rune(source[pos.line-1])
+		}
+		if line := lines[pos.line]; pos.column <= len(line) && line[pos.column-1] == '!' {
+			line[pos.column-1], t.negations[pos] = '_', true
+			t.failAt(pos, "put the whole value in quotes", tagProblem)
+		}
+	}
+	for number, line := range lines {
+		source[number-1] = string(line)
+	}
+	return []byte(strings.Join(source, "\n"))
 }
 
 // A tree turns the parser's nodes into ours. Each alias gets its own copy.
 type tree struct {
 	*report
-	anchors  map[string]ast.Node
-	aliases  map[*ast.AliasNode]ast.Node // fixed at first sight, since an anchor's name may be used again
-	copying  int                         // aliases being expanded
-	bytes    int
-	overflow bool
+	anchors   map[string]ast.Node
+	aliases   map[*ast.AliasNode]ast.Node // fixed at first sight, since an anchor's name may be used again
+	negations map[position]bool
+	copying   int // aliases being expanded
+	bytes     int
+	overflow  bool
 }
 
 func (t *tree) read(source ast.Node, depth int) *node {
@@ -234,7 +219,7 @@ func (t *tree) read(source ast.Node, depth int) *node {
 		case strings.HasPrefix(tag, "!!"):
 			t.scalar(n, source)
 		default:
-			t.refuse(n, "put the whole value in quotes", "YAML reads a value that starts with ! as a tag")
+			t.refuse(n, "put the whole value in quotes", tagProblem)
 		}
 	default:
 		t.scalar(n, source)
@@ -264,7 +249,9 @@ func (t *tree) alias(n *node, source *ast.AliasNode, depth int) *node {
 func (t *tree) scalar(n *node, source ast.Node) {
 	value, err := inputfile.YAMLToJSON(source)
 	if err != nil {
-		t.refuse(n, "put it in quotes if it is text", "%v", err)
+		t.unreadable(n.position, err, "put it in quotes if it is text")
+	}
+	if n.unreadable = err != nil || t.negations[n.position]; n.unreadable {
 		return
 	}
 	t.bytes += len(value)
@@ -272,9 +259,7 @@ func (t *tree) scalar(n *node, source ast.Node) {
 	switch value[0] {
 	case '"':
 		n.shape = aText
-		if err := json.Unmarshal(value, &n.text); err != nil {
-			t.refuse(n, "save the file as UTF-8", "%v", err)
-		}
+		n.text, _ = userjson.Text(value)
 	case 't', 'f':
 		n.shape = aBool
 	case '{', '[':
