@@ -25,6 +25,9 @@ const (
 	// serviceReplyWaitMax is how long a service may take to answer.
 	serviceReplyWaitMax = 24 * time.Hour
 
+	// storeAccount also names the folder of the streams.
+	storeAccount = "AMENDS"
+
 	allAPI   = "amends.api.*.*"
 	allJS    = "$JS.API.>"
 	allAcks  = "$JS.ACK.>"
@@ -49,7 +52,7 @@ func (p Principal) serves() bool     { return p.Role == "service" }
 func (p Principal) check() error {
 	switch {
 	case !namePattern.MatchString(p.Name):
-		return fmt.Errorf(`its name must have 1 to 128 characters, without spaces or any of . * > / \ ~ =`)
+		return errors.New(`its name must have 1 to 128 characters, without spaces or any of . * > / \ ~ =`)
 	case p.serves() && p.Prefix != "" && !validPrefix(p.Prefix):
 		return fmt.Errorf("its prefix %q must be a subject without wildcards that starts with neither _ nor $", p.Prefix)
 	}
@@ -81,9 +84,9 @@ func (p Principal) permissions() *server.Permissions {
 	return all
 }
 
-// newStoreAccount recovers the streams. The account's name is that of its folder.
+// newStoreAccount recovers the streams.
 func (s *Server) newStoreAccount() (*server.Account, error) {
-	store, err := s.nats.RegisterAccount("AMENDS")
+	store, err := s.nats.RegisterAccount(storeAccount)
 	if err != nil {
 		return nil, err
 	}

@@ -25,12 +25,13 @@ type Ledger struct {
 	frames  source
 	blobs   source
 	head    *headFile
+	screen  func(from uint64) error // says whether the store can safely be asked for those frames
 	log     zerolog.Logger
 
 	appending sync.Mutex // the expected sequence is no fence for pipelined messages
 }
 
-func openLedger(ctx context.Context, js jetstream.JetStream, tenant, headPath string, log zerolog.Logger) (*Ledger, error) {
+func openLedger(ctx context.Context, js jetstream.JetStream, tenant, headPath string, screen func(uint64) error, log zerolog.Logger) (*Ledger, error) {
 	if err := checkTenant(tenant); err != nil {
 		return nil, err
 	}
@@ -38,7 +39,7 @@ func openLedger(ctx context.Context, js jetstream.JetStream, tenant, headPath st
 	if err != nil {
 		return nil, err
 	}
-	l := &Ledger{js: js, tenant: tenant, subject: ledgerSubject(tenant), log: log}
+	l := &Ledger{js: js, tenant: tenant, subject: ledgerSubject(tenant), screen: screen, log: log}
 	config := permanent(ledgerStream(tenant), l.subject, "Amends commit log: hash-chained msgpack frames")
 	if l.frames, err = openSource(ctx, js, config, saved.Seq == 0); err != nil {
 		return nil, l.explain(1, err)
@@ -70,6 +71,8 @@ func permanent(name, subject, description string) jetstream.StreamConfig {
 		Discard:     jetstream.DiscardNew,
 		DenyDelete:  true,
 		DenyPurge:   true,
+		// No message has an id, and at start-up the server reads back through this window.
+		Duplicates: 100 * time.Millisecond,
 	}
 }
 
@@ -114,6 +117,9 @@ func (l *Ledger) checkWhole(ctx context.Context) error {
 func (l *Ledger) Check(ctx context.Context, known events.Head) error {
 	if known.Seq == 0 {
 		return nil
+	}
+	if err := l.screen(known.Seq); err != nil {
+		return err
 	}
 	m, err := l.frames.get(ctx, known.Seq)
 	if err != nil {

@@ -44,6 +44,7 @@ type Options struct {
 type Server struct {
 	nats  *server.Server
 	log   zerolog.Logger
+	dir   string
 	url   string
 	door  *door
 	store *server.Account // holds every stream; no client is ever placed in it
@@ -58,13 +59,17 @@ type Server struct {
 	services map[string]*nats.Conn // by tenant
 }
 
-// Start runs the server, and returns once its streams are recovered.
+// Start runs the server, and returns once its streams are recovered. If the store
+// is too corrupt to load, the error wraps events.ErrDamaged.
 func Start(o Options) (*Server, error) {
 	opts, err := o.serverOptions()
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{log: o.Log, services: map[string]*nats.Conn{}}
+	if err := screenTails(o.Dir, o.Log); err != nil {
+		return nil, err
+	}
+	s := &Server{dir: o.Dir, log: o.Log, services: map[string]*nats.Conn{}}
 	s.door = newDoor(s, o.Authenticate)
 	opts.CustomClientAuthentication = s.door
 	if s.nats, err = server.NewServer(opts); err != nil {
@@ -225,7 +230,7 @@ func (s *Server) Disconnect(tenant, name string) { s.door.evict(tenant, name) }
 // keeps a recent head outside the store; if it is empty, none is kept. A stream
 // that has gaps, or lacks that head, is an error that wraps events.ErrDamaged.
 func (s *Server) Ledger(ctx context.Context, tenant, headFile string) (*Ledger, error) {
-	return openLedger(ctx, s.ledgers, tenant, headFile, s.log)
+	return openLedger(ctx, s.ledgers, tenant, headFile, newScreen(s.dir, ledgerStream(tenant)).from, s.log)
 }
 
 // Feed opens a tenant's EVENTS stream, creating it if it is missing.

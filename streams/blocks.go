@@ -1,0 +1,136 @@
+package streams
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/rs/zerolog"
+
+	"example.com/amends/events"
+)
+
+// nats-server 2.15 believes the sequence in a stored record before it has checked
+// the record, and allocates for every sequence that it seems to pass over. One
+// flipped bit there makes it take all memory, in silence. So the block files are
+// screened for that one fault first; every other is left to the hash chain.
+
+const (
+	// A record begins with its length in 4 bytes and its sequence in 8, little-endian.
+	recordBytesMin   = 30
+	recordLengthMask = 1<<31 - 1
+	recordSeqMask    = 1<<62 - 1
+	recordTombstone  = 1 << 62
+
+	// seqLeapMax is a leap that the server survives. A sound block has none at all.
+	seqLeapMax = 1 << 20
+	// tailBlocks of each stream, of up to 8 MiB, are screened at start-up.
+	tailBlocks = 2
+)
+
+func streamsDir(dir string) string {
+	return filepath.Join(dir, server.JetStreamStoreDir, storeAccount, "streams")
+}
+
+// screenTails screens what the server is about to load. A damaged EVENTS stream
+// is removed, since it is rebuilt from the ledger.
+func screenTails(dir string, log zerolog.Logger) error {
+	streams, err := os.ReadDir(streamsDir(dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, stream := range streams {
+		if err != nil || !stream.IsDir() {
+			continue
+		}
+		s := newScreen(dir, stream.Name())
+		err = s.back(0, tailBlocks)
+		if errors.Is(err, events.ErrDamaged) && strings.HasPrefix(stream.Name(), feedStream("")) {
+			log.Warn().Str("stream", stream.Name()).Msg("the stream is corrupt, and will be rebuilt")
+			err = os.RemoveAll(s.dir)
+		}
+	}
+	return err
+}
+
+// A screen goes through one stream's blocks from the newest back, each once.
+type screen struct {
+	dir  string
+	noun string // what a message of this stream is
+
+	mu    sync.Mutex
+	block int    // the oldest that was screened
+	seq   uint64 // and its first sequence
+}
+
+func newScreen(dir, stream string) *screen {
+	s := &screen{dir: filepath.Join(streamsDir(dir), stream), noun: "message", block: math.MaxInt, seq: math.MaxUint64}
+	if strings.HasPrefix(stream, ledgerStream("")) {
+		s.noun = "frame"
+	}
+	return s
+}
+
+// from screens the blocks that hold seq and all after it.
+func (s *screen) from(seq uint64) error { return s.back(max(seq, 1), math.MaxInt) }
+
+func (s *screen) back(seq uint64, blocksMax int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.seq <= seq {
+		return nil
+	}
+	files, err := os.ReadDir(filepath.Join(s.dir, "msgs"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	var blocks []int
+	for _, file := range files {
+		if block, err := strconv.Atoi(strings.TrimSuffix(file.Name(), ".blk")); err == nil && block < s.block {
+			blocks = append(blocks, block)
+		}
+	}
+	slices.Sort(blocks)
+	for _, block := range slices.Backward(blocks[max(0, len(blocks)-blocksMax):]) {
+		first, err := s.screenBlock(filepath.Join(s.dir, "msgs", strconv.Itoa(block)+".blk"))
+		if err != nil {
+			return err
+		}
+		if s.block, s.seq = block, first; first <= seq {
+			break
+		}
+	}
+	return nil
+}
+
+// screenBlock returns the block's first sequence, or the largest number if it has none.
+func (s *screen) screenBlock(path string) (first uint64, err error) {
+	data, err := os.ReadFile(path)
+	first = math.MaxUint64
+	for last := uint64(0); err == nil && len(data) >= recordBytesMin; {
+		length, word := int(binary.LittleEndian.Uint32(data)&recordLengthMask), binary.LittleEndian.Uint64(data[4:])
+		if length < recordBytesMin || length > len(data) {
+			break // a torn write, which the server deals with
+		}
+		data = data[length:]
+		switch seq := word & recordSeqMask; {
+		case word&recordTombstone != 0, seq <= last:
+		case last == 0:
+			first, last = seq, seq
+		case seq-last > seqLeapMax:
+			err = fmt.Errorf("%w: %s %d is corrupt in %s", events.ErrDamaged, s.noun, last+1, path)
+		default:
+			last = seq
+		}
+	}
+	return first, err
+}

@@ -1,0 +1,212 @@
+package streams
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"example.com/amends/events"
+)
+
+// A fault damages the marked message in the folder of a stopped stream.
+type fault func(t *testing.T, dir, mark string)
+
+func editBlock(edit func(block []byte, at int) []byte) fault {
+	return func(t *testing.T, dir, mark string) {
+		path := filepath.Join(dir, "msgs", "1.blk")
+		block := must(os.ReadFile(path))
+		ok(t, os.WriteFile(path, edit(block, bytes.Index(block, []byte(mark))), 0o600))
+	}
+}
+
+// withoutIndex is a fault after a crash, which leaves no index of the blocks.
+func withoutIndex(f fault) fault {
+	return func(t *testing.T, dir, mark string) {
+		f(t, dir, mark)
+		ok(t, os.Remove(filepath.Join(dir, "msgs", "index.db")))
+	}
+}
+
+var (
+	flipBit  = editBlock(func(block []byte, at int) []byte { block[at] ^= 1; return block })
+	truncate = editBlock(func(block []byte, at int) []byte { return block[:at] })
+	faults   = map[string]fault{
+		"flipped bit":           flipBit,
+		"truncated":             truncate,
+		"flipped bit, no index": withoutIndex(flipBit),
+		"truncated, no index":   withoutIndex(truncate),
+	}
+)
+
+func damagedRig(t *testing.T, f fault, frame int) *rig {
+	r := stoppedRig(t, f, frame)
+	r.start()
+	return r
+}
+
+// stoppedRig has a ledger of 100 frames, with a fault in one of them.
+func stoppedRig(t *testing.T, f fault, frame int) *rig {
+	r := newRig(t)
+	l := r.ledger()
+	r.fill(l, 100)
+	ok(t, l.Close())
+	r.Shutdown()
+	f(t, r.streamDir(ledgerName), mark(frame))
+	return r
+}
+
+func TestStorageFaultsNameTheFrame(t *testing.T) {
+	for name, f := range faults {
+		for _, frame := range []int{1, 50, 100} {
+			t.Run(fmt.Sprint(name, " in frame ", frame), func(t *testing.T) {
+				t.Parallel()
+				fails(t, damagedRig(t, f, frame).readAll(), events.ErrDamaged, fmt.Sprintf(`damaged: frame %d\b`, frame))
+			})
+		}
+	}
+}
+
+// nextRecord is how far from a mark the store's next record begins: past the mark and a checksum.
+const nextRecord = len("mark-0000") + 8
+
+// leap makes the sequence of the record after the mark 16 million too high, which
+// is enough to be screened out, and too little to hurt the machine if it is not.
+var leap = editBlock(func(block []byte, at int) []byte { block[at+nextRecord+7] ^= 1; return block })
+
+// A flip may also hit the store's own record of a frame: its checksum, length,
+// sequence, time, subject or headers.
+func TestFlipInARecordIsFound(t *testing.T) {
+	for _, offset := range []int{-1, 0, 1, 3, 4, 5, 6, 7, 12, 20, 22, 43, 60} {
+		t.Run(fmt.Sprint("byte ", offset), func(t *testing.T) {
+			t.Parallel()
+			r := stoppedRig(t, editBlock(func(block []byte, at int) []byte { block[at+nextRecord+offset] ^= 1; return block }), 50)
+			err := r.tryStart()
+			if err == nil {
+				err = r.readAll()
+			}
+			fails(t, err, events.ErrDamaged, `damaged: frame 5[0-2]\b`)
+		})
+	}
+}
+
+func TestLeapInAnOldBlockIsFoundBeforeItIsLoaded(t *testing.T) {
+	r := newRig(t)
+	l := r.ledger()
+	head := r.fill(l, 10)[10]
+	for range 50 {
+		head = must(l.Append(r.ctx, head, frameOf(strings.Repeat("x", 500<<10))))
+	}
+	ok(t, l.Close())
+	r.Shutdown()
+	leap(t, r.streamDir(ledgerName), mark(5))
+	r.start()
+	l = r.ledger()
+	equal(t, must(l.Replay(r.ctx, head, ignore)), head)
+	fails(t, errOf(l.Replay(r.ctx, events.Head{}, ignore)), events.ErrDamaged, `frame 6 is corrupt in .*1\.blk`)
+}
+
+func TestLeapInTheFeedEmptiesIt(t *testing.T) {
+	r := newRig(t)
+	ok(t, r.publish(r.feed(), 1, 10))
+	r.Shutdown()
+	leap(t, r.streamDir(feedName), mark(5))
+	r.start()
+	r.holds(r.feed(), 1, 0)
+}
+
+func (r *rig) readAll() error {
+	l, err := r.Ledger(r.ctx, "default", r.headFile())
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+	return errOf(l.Replay(r.ctx, events.Head{}, ignore))
+}
+
+func TestCorruptLastFrameDoesNotHangAReader(t *testing.T) {
+	t.Parallel()
+	r := damagedRig(t, flipBit, 100)
+	l := must(r.Ledger(r.ctx, "default", ""))
+	defer l.Close()
+	f := follow(r, l, events.Head{})
+	head, err := l.Replay(r.ctx, events.Head{}, ignore)
+	fails(t, err, events.ErrDamaged, `frame 100\b`)
+	equal(t, head.Seq, 99)
+	fails(t, receive(t, f.ended), events.ErrDamaged, `frame 100\b`)
+}
+
+func TestLostFilesAreNotAnEmptyLedger(t *testing.T) {
+	for _, lost := range []string{".", "msgs", "msgs/1.blk", "meta.inf"} {
+		t.Run(lost, func(t *testing.T) {
+			r := damagedRig(t, func(t *testing.T, dir, _ string) { ok(t, os.RemoveAll(filepath.Join(dir, lost))) }, 0)
+			for range 2 {
+				fails(t, errOf(r.Ledger(r.ctx, "default", r.headFile())), events.ErrDamaged, `frame 1 is missing`)
+			}
+		})
+	}
+}
+
+func TestStreamDeletedWhileRunning(t *testing.T) {
+	r := newRig(t)
+	l := r.ledger()
+	head := r.fill(l, 1)[1]
+	f := follow(r, l, events.Head{})
+	receive(t, f.batches)
+	ok(t, r.ledgers.DeleteStream(r.ctx, ledgerName))
+	fails(t, receive(t, f.ended), events.ErrDamaged, "whole stream")
+	fails(t, errOf(l.Append(r.ctx, head, frameOf("a"))), events.ErrDamaged, "whole stream")
+	fails(t, l.Check(r.ctx, head), events.ErrDamaged, "whole stream")
+}
+
+func TestAnotherHistoryIsFound(t *testing.T) {
+	r := newRig(t)
+	l := r.ledger()
+	saved := r.fill(l, 1)[1]
+	ok(t, l.Close())
+	ok(t, r.ledgers.DeleteStream(r.ctx, ledgerName))
+	other := must(r.Ledger(r.ctx, "default", ""))
+	defer other.Close()
+	head := must(other.Append(r.ctx, events.Head{}, frameOf("rewritten")))
+
+	fails(t, errOf(r.Ledger(r.ctx, "default", r.headFile())), events.ErrDamaged, "frame 1 is not the frame")
+	fails(t, errOf(other.Replay(r.ctx, saved, ignore)), events.ErrDamaged, "frame 1 is not the frame")
+	must(other.Append(r.ctx, saved, frameOf("grafted")))
+	fails(t, errOf(other.Replay(r.ctx, head, ignore)), events.ErrDamaged, "frame 2 does not carry the hash")
+}
+
+func TestChangedRetentionIsFound(t *testing.T) {
+	for want, change := range map[string]func(*jetstream.StreamConfig){
+		"frame 1 is missing": func(c *jetstream.StreamConfig) { c.MaxMsgs, c.Discard = 2, jetstream.DiscardOld },
+		"limit on age":       func(c *jetstream.StreamConfig) { c.MaxAge = time.Hour },
+		"protection":         func(c *jetstream.StreamConfig) { c.AllowMsgTTL = true },
+	} {
+		r := newRig(t)
+		r.fill(r.ledger(), 3)
+		config := r.stream(ledgerName).CachedInfo().Config
+		change(&config)
+		must(r.ledgers.UpdateStream(r.ctx, config))
+		fails(t, errOf(r.Ledger(r.ctx, "default", "")), events.ErrDamaged, want)
+	}
+}
+
+func TestStorageFaultsInABlob(t *testing.T) {
+	for name, f := range faults {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			blob := must(r.ledger().PutBlob(r.ctx, []byte(mark(1))))
+			r.Shutdown()
+			f(t, r.streamDir(blobsName), mark(1))
+			r.start()
+			l := r.ledger()
+			fails(t, errOf(l.Blob(r.ctx, blob)), events.ErrDamaged, blob.Digest)
+			must(l.PutBlob(r.ctx, []byte(mark(1))))
+			equal(t, string(must(l.Blob(r.ctx, blob))), mark(1))
+		})
+	}
+}

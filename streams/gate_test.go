@@ -1,0 +1,227 @@
+package streams
+
+import (
+	"fmt"
+	"os/exec"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"example.com/amends/events"
+)
+
+const (
+	ledgerName = "AMENDS_LEDGER_default"
+	feedName   = "AMENDS_EVENTS_default"
+	blobsName  = "AMENDS_BLOBS_default"
+	intents    = "amends.events.default.intent.*"
+)
+
+var (
+	auditor  = Principal{Name: "audit", Role: "auditor"}
+	operator = Principal{Name: "operator", Role: "operator"}
+	shipping = Principal{Name: "shipping", Role: "subscriber"}
+	mailer   = Principal{Name: "mailer", Role: "subscriber"}
+)
+
+// stockedRig has three frames, a blob, and four events, of which the even ones are commits.
+func stockedRig(t *testing.T) (*rig, *Ledger) {
+	r := newRig(t)
+	l, f := r.ledger(), r.feed()
+	r.fill(l, 3)
+	must(l.PutBlob(r.ctx, []byte(mark(1))))
+	for i := 1; i <= 4; i++ {
+		ok(t, f.Publish(r.ctx, uint64(i), []string{"intent.committed", "step.applied"}[i%2], []byte(mark(i))))
+	}
+	ok(t, f.Flush(r.ctx))
+	must(r.Feed(r.ctx, "other"))
+	return r, l
+}
+
+func durable(name string) jetstream.ConsumerConfig {
+	return jetstream.ConsumerConfig{Durable: name, FilterSubject: intents, AckWait: time.Hour}
+}
+
+func next(c jetstream.Consumer) jetstream.Msg { return must(c.Next(jetstream.FetchMaxWait(patience))) }
+
+func TestAuditorReadsWithOrderedConsumers(t *testing.T) {
+	r, _ := stockedRig(t)
+	for _, p := range []Principal{auditor, operator} {
+		c := r.client(p)
+		frames := must(must(c.js.OrderedConsumer(r.ctx, ledgerName, jetstream.OrderedConsumerConfig{})).Messages())
+		var head events.Head
+		for range 3 {
+			var err error
+			_, head, err = head.Next(must(frames.Next(jetstream.NextContext(r.ctx))).Data())
+			ok(t, err)
+		}
+		frames.Stop()
+		m := next(must(c.js.OrderedConsumer(r.ctx, feedName, jetstream.OrderedConsumerConfig{})))
+		equal(t, m.Subject(), "amends.events.default.step.applied")
+		equal(t, m.Headers().Get("Content-Type"), "application/cloudevents+json")
+		chunk := must(must(c.js.Stream(r.ctx, blobsName)).GetLastMsgForSubject(r.ctx, "amends.blobs.default."+events.Digest([]byte(mark(1)))+".0"))
+		equal(t, string(chunk.Data), mark(1))
+		equal(t, must(c.js.StreamNameBySubject(r.ctx, intents)), feedName)
+		equal(t, must(c.js.AccountInfo(r.ctx)).Streams, 0)
+		equal(t, len(c.errs), 0)
+	}
+}
+
+func TestAuditorReadsWithTheStockCLI(t *testing.T) {
+	r, _ := stockedRig(t)
+	run := func(args ...string) string {
+		out, err := r.cli(auditor, args...)
+		if err != nil {
+			t.Fatalf("nats %v: %v\n%s", args, err, out)
+		}
+		return out
+	}
+	equal(t, strings.Join(strings.Fields(run("stream", "ls", "--names")), " "), blobsName+" "+feedName+" "+ledgerName)
+	matches(t, run("stream", "ls"), ledgerName)
+	for _, stream := range []string{ledgerName, feedName, blobsName} {
+		matches(t, run("stream", "info", stream), `Messages: [134]\n`)
+		matches(t, run("stream", "get", stream, "1"), mark(1))
+		matches(t, run("sub", "--stream", stream, "--all", "--count", "1"), mark(1))
+	}
+	matches(t, run("sub", "--stream", feedName, "--all", "--count", "2", "--raw", intents), mark(2)+`\s+`+mark(4))
+	for _, verb := range []string{"rm", "purge"} {
+		out, _ := r.cli(auditor, "stream", verb, "--force", feedName)
+		matches(t, out, "may not call")
+	}
+	equal(t, r.count(feedName), 4)
+}
+
+func TestAuditorPagesWithTheStockCLI(t *testing.T) {
+	r, _ := stockedRig(t)
+	view := r.natsCommand(auditor, "--token", r.token(auditor), "stream", "view", feedName)
+	// The pager wants a terminal, which script provides.
+	args := []string{"-qec", strings.Join(view.Args, " "), "/dev/null"}
+	if runtime.GOOS == "darwin" {
+		args = append([]string{"-q", "/dev/null"}, view.Args...)
+	}
+	cmd := exec.CommandContext(r.ctx, program(t, "script"), args...)
+	cmd.Env = view.Env
+	out, err := cmd.CombinedOutput()
+	matches(t, string(out), `(?s)`+mark(1)+`.*`+mark(4)+`.*end of data`)
+	ok(t, err)
+}
+
+func TestReadersChangeNothing(t *testing.T) {
+	r, _ := stockedRig(t)
+	for _, p := range []Principal{auditor, operator, shipping} {
+		c := r.client(p)
+		for _, call := range []string{
+			"STREAM.DELETE.", "STREAM.PURGE.", "STREAM.UPDATE.", "STREAM.CREATE.", "STREAM.MSG.DELETE.", "STREAM.SNAPSHOT.",
+			"STREAM.RESTORE.", "DIRECT.GET.", "CONSUMER.NAMES.", "CONSUMER.LIST.", "CONSUMER.PAUSE.", "CONSUMER.RESET.",
+		} {
+			matches(t, string(must(c.Request("$JS.API."+call+feedName, []byte(`{"seq":1}`), patience)).Data), `"code":403`)
+		}
+		push := durable(p.Name)
+		push.DeliverSubject = "amends.ledger.default"
+		fails(t, errOf(c.js.CreatePushConsumer(r.ctx, feedName, push)), nil, "push consumers are not allowed")
+		fails(t, errOf(c.js.Stream(r.ctx, "AMENDS_EVENTS_other")), jetstream.ErrStreamNotFound, "")
+		fails(t, errOf(c.js.CreateConsumer(r.ctx, "AMENDS_EVENTS_other", durable(p.Name))), jetstream.ErrStreamNotFound, "")
+		matches(t, string(must(c.Request("$JS.API.CONSUMER.CREATE."+feedName, []byte("{"), patience)).Data), `"code":400`)
+		c.cannotPublish(t, "amends.ledger.default", "amends.events.default.intent.committed")
+	}
+	equal(t, [2]uint64{r.count(ledgerName), r.count(feedName)}, [2]uint64{3, 4})
+}
+
+// cannotTouch tries every way to use a consumer that is not the client's own.
+func (c *client) cannotTouch(r *rig, stream, consumer string) {
+	r.t.Helper()
+	fails(r.t, errOf(c.js.Consumer(r.ctx, stream, consumer)), nil, "")
+	fails(r.t, c.js.DeleteConsumer(r.ctx, stream, consumer), nil, "")
+	pulled := must(c.Request(pullAPI+stream+"."+consumer, nil, patience))
+	equal(r.t, pulled.Header.Get("Status"), "409")
+	fails(r.t, errOf(c.Request("$JS.ACK."+stream+"."+consumer+".1.2.1.1.0", nil, patience)), nats.ErrNoResponders, "")
+}
+
+func TestConsumersBelongToTheirOwners(t *testing.T) {
+	r, l := stockedRig(t)
+	delivered := follow(r, l, events.Head{})
+	for range 3 {
+		receive(t, delivered.batches)
+	}
+	own := receive(t, r.stream(ledgerName).ConsumerNames(r.ctx).Name())
+	matches(t, own, "^projector=")
+	owner := must(r.client(shipping).js.CreateConsumer(r.ctx, feedName, durable("shipping")))
+	next(owner)
+
+	for _, p := range []Principal{auditor, operator, mailer} {
+		c := r.client(p)
+		c.cannotTouch(r, ledgerName, own)
+		c.cannotTouch(r, feedName, "shipping")
+	}
+	fails(t, errOf(r.client(mailer).js.CreateOrUpdateConsumer(r.ctx, feedName, durable("shipping"))), nil, `name it "mailer"`)
+	// An auditor's consumer of the same name is another consumer.
+	namesake := must(r.client(auditor).js.CreateOrUpdateConsumer(r.ctx, feedName, jetstream.ConsumerConfig{Name: "shipping", InactiveThreshold: time.Hour}))
+	equal(t, string(next(namesake).Data()), mark(1))
+	r.client(operator).cannotTouch(r, feedName, "shipping")
+
+	info := must(owner.Info(r.ctx))
+	equal(t, [2]int{int(info.Delivered.Consumer), info.NumAckPending}, [2]int{1, 1})
+	must(r.stream(ledgerName).Consumer(r.ctx, own))
+}
+
+func TestSubscriberResumesItsDurable(t *testing.T) {
+	r, _ := stockedRig(t)
+	m := next(must(r.client(shipping).js.CreateOrUpdateConsumer(r.ctx, feedName, durable("shipping"))))
+	equal(t, string(m.Data()), mark(2))
+	ok(t, m.DoubleAck(r.ctx))
+	r.Shutdown()
+	r.start()
+
+	c := r.client(shipping)
+	equal(t, string(next(must(c.js.Consumer(r.ctx, feedName, "shipping"))).Data()), mark(4))
+	must(c.js.CreateOrUpdateConsumer(r.ctx, feedName, durable("shipping")))
+	f := r.feed()
+	ok(t, f.Publish(r.ctx, 5, "intent.committed", []byte(mark(5))))
+	out, err := r.cli(shipping, "consumer", "next", feedName, "shipping")
+	matches(t, out, mark(5))
+	ok(t, err)
+	ok(t, c.js.DeleteConsumer(r.ctx, feedName, "shipping"))
+}
+
+func TestSubscriberReadsOnlyIntentEvents(t *testing.T) {
+	r, _ := stockedRig(t)
+	c := r.client(shipping)
+	must(c.js.CreateConsumer(r.ctx, feedName, durable("shipping")))
+	for _, config := range []jetstream.ConsumerConfig{
+		{},
+		{FilterSubject: "amends.events.default.>"},
+		{FilterSubject: "amends.events.default.*.applied"},
+		{FilterSubjects: []string{intents, "amends.events.default.step.applied"}},
+	} {
+		config.Durable = "shipping"
+		fails(t, errOf(c.js.CreateOrUpdateConsumer(r.ctx, feedName, config)), nil, "only intent events")
+	}
+	fails(t, errOf(must(c.js.Stream(r.ctx, feedName)).GetMsg(r.ctx, 1)), nil, "may not call")
+	fails(t, errOf(c.js.Stream(r.ctx, ledgerName)), jetstream.ErrStreamNotFound, "")
+	fails(t, errOf(c.js.Stream(r.ctx, blobsName)), jetstream.ErrStreamNotFound, "")
+}
+
+func TestAuditorsConsumersAreBounded(t *testing.T) {
+	r, _ := stockedRig(t)
+	c := r.client(auditor)
+	create := func(i int) (jetstream.Consumer, error) {
+		return c.js.CreateConsumer(r.ctx, feedName, jetstream.ConsumerConfig{
+			Name: fmt.Sprint("c", i), InactiveThreshold: time.Hour, DeliverPolicy: jetstream.DeliverNewPolicy,
+		})
+	}
+	for i := range auditorConsumersMax + 3 {
+		must(create(i))
+	}
+	equal(t, r.stream(feedName).CachedInfo().State.Consumers, auditorConsumersMax)
+	for i := 3; i < auditorConsumersMax+3; i++ {
+		busy := must(c.js.Consumer(r.ctx, feedName, fmt.Sprint("c", i)))
+		must(busy.Fetch(1, jetstream.FetchMaxWait(patience)))
+		eventually(t, "the pull waits", func() bool { return must(busy.Info(r.ctx)).NumWaiting == 1 })
+	}
+	fails(t, errOf(create(0)), nil, "maximum consumers")
+	fails(t, errOf(c.js.CreateConsumer(r.ctx, feedName, durable("kept"))), nil, "temporary")
+}

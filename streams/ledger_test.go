@@ -1,0 +1,315 @@
+package streams
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"example.com/amends/events"
+)
+
+type follower struct {
+	batches chan Batch
+	ended   chan error
+	stop    context.CancelFunc
+}
+
+func follow(r *rig, l *Ledger, after events.Head) follower {
+	ctx, cancel := context.WithCancel(r.ctx)
+	f := follower{make(chan Batch, 2000), make(chan error, 1), cancel}
+	go func() {
+		f.ended <- l.Follow(ctx, "projector", after, func(b Batch) error { f.batches <- b; return nil })
+	}()
+	return f
+}
+
+func ignore(Batch) error { return nil }
+
+func noise(size int) []byte {
+	data := make([]byte, size)
+	must(rand.NewChaCha8([32]byte{}).Read(data))
+	return data
+}
+
+func TestFramesSurviveARestart(t *testing.T) {
+	r := newRig(t)
+	l := r.ledger()
+	heads := r.fill(l, 20)
+	ok(t, l.Close())
+	r.Shutdown()
+	r.start()
+
+	l = r.ledger()
+	equal(t, l.SavedHead(), heads[20])
+	for _, from := range []int{0, 7, 20} {
+		seen := from
+		end := must(l.Replay(r.ctx, heads[from], func(b Batch) error {
+			seen++
+			equal(t, b.Head, heads[seen])
+			equal(t, events.Digest(b.Raw), b.Head.Hash)
+			equal(t, nameIn(b.Events[0]), mark(seen))
+			return nil
+		}))
+		equal(t, seen, 20)
+		equal(t, end, heads[20])
+	}
+	equal(t, r.stream(ledgerName).CachedInfo().State.Consumers, 0)
+}
+
+func TestReplayStopsAtAnError(t *testing.T) {
+	r := newRig(t)
+	l := r.ledger()
+	heads := r.fill(l, 3)
+	head, err := l.Replay(r.ctx, events.Head{}, func(b Batch) error {
+		if b.Head.Seq == 2 {
+			return context.DeadlineExceeded // from each, even this is not retried
+		}
+		return nil
+	})
+	equal(t, err, context.DeadlineExceeded)
+	equal(t, head, heads[1])
+}
+
+func TestHeadIsSavedInTheBackground(t *testing.T) {
+	r := newRig(t)
+	l := r.ledger()
+	last := r.fill(l, 5)[5]
+	eventually(t, "the head is saved", func() bool { return l.SavedHead() == last })
+	equal(t, must(readHead(r.headFile())), last)
+	ok(t, os.WriteFile(r.headFile(), []byte("{}"), 0o600))
+	fails(t, errOf(r.Ledger(r.ctx, "default", r.headFile())), nil, "does not hold a head")
+}
+
+func TestFollowOutlivesItsConsumer(t *testing.T) {
+	r := newRig(t)
+	l := r.ledger()
+	f := follow(r, l, events.Head{})
+	var head events.Head
+	for i := 1; i <= 3*pullMessagesMax; i++ {
+		head = must(l.Append(r.ctx, head, frameOf(mark(i), "second")))
+		equal(t, receive(t, f.batches).Head, head)
+		if i == 10 {
+			stream := r.stream(ledgerName)
+			ok(t, stream.DeleteConsumer(r.ctx, receive(t, stream.ConsumerNames(r.ctx).Name())))
+		}
+	}
+	f.stop()
+	equal(t, receive(t, f.ended), context.Canceled)
+	equal(t, len(f.batches), 0)
+}
+
+func TestEverythingEndsWithTheServer(t *testing.T) {
+	r := newRig(t)
+	l := r.ledger()
+	head := r.fill(l, 1)[1]
+	f := follow(r, l, events.Head{})
+	receive(t, f.batches)
+	r.Shutdown()
+	fails(t, receive(t, f.ended), nats.ErrConnectionClosed, "")
+	fails(t, errOf(l.Append(r.ctx, head, frameOf("late"))), nats.ErrConnectionClosed, "")
+}
+
+func TestSlowReaderBuffersLittle(t *testing.T) {
+	r := newRig(t)
+	l := r.ledger()
+	const frameBytes, frames = 400 << 10, 50
+	var head events.Head
+	for range frames {
+		head = must(l.Append(r.ctx, head, frameOf(strings.Repeat("x", frameBytes))))
+	}
+	stream := r.stream(ledgerName)
+	equal(t, must(l.Replay(r.ctx, events.Head{}, func(b Batch) error {
+		sent := receive(t, stream.ListConsumers(r.ctx).Info()).Delivered.Stream
+		equal(t, (sent-b.Head.Seq)*frameBytes <= 3*pullBytesMax, true)
+		return nil
+	})), head)
+}
+
+func TestLargeFrameGoesIntoABlob(t *testing.T) {
+	r := newRig(t)
+	l := r.ledger()
+	long := strings.Repeat("x", 3<<20)
+	head := must(l.Append(r.ctx, events.Head{}, frameOf(long, "short")))
+	equal(t, must(l.Replay(r.ctx, events.Head{}, func(b Batch) error {
+		equal(t, len(b.Raw) < 1024, true)
+		equal(t, nameIn(b.Events[0]) == long, true)
+		equal(t, nameIn(b.Events[1]), "short")
+		return nil
+	})), head)
+	ok(t, r.ledgers.DeleteStream(r.ctx, blobsName))
+	fails(t, errOf(l.Replay(r.ctx, events.Head{}, ignore)), events.ErrDamaged, `frame 1\b`)
+}
+
+func TestOnlyOneWriterFillsASequence(t *testing.T) {
+	r := newRig(t)
+	var head events.Head
+	writers := []*Ledger{must(r.Ledger(r.ctx, "default", "")), must(r.Ledger(r.ctx, "default", "")), must(r.Ledger(r.ctx, "default", ""))}
+	for range 10 {
+		won, lost := make(chan events.Head, 3), make(chan error, 3)
+		for i, l := range writers {
+			go func(after events.Head) {
+				if next, err := l.Append(r.ctx, after, frameOf(mark(i))); err != nil {
+					lost <- err
+				} else {
+					won <- next
+				}
+			}(head)
+		}
+		fails(t, receive(t, lost), ErrFenced, "")
+		fails(t, receive(t, lost), ErrFenced, "")
+		head = receive(t, won)
+	}
+	equal(t, must(writers[0].Replay(r.ctx, events.Head{}, ignore)), head)
+	for _, l := range writers {
+		ok(t, l.Close())
+	}
+}
+
+// A lossyLink is JetStream behind a link that loses some publishes, or their answers.
+type lossyLink struct {
+	jetstream.JetStream
+	publish func(send func() error) error // send works even after the publisher has given up
+}
+
+func (j lossyLink) PublishMsg(ctx context.Context, m *nats.Msg, opts ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
+	return nil, j.publish(func() error { return errOf(j.JetStream.PublishMsg(context.WithoutCancel(ctx), m, opts...)) })
+}
+
+func TestAppendStoresOnceOverALossyLink(t *testing.T) {
+	r := newRig(t)
+	l := r.ledger()
+	random := rand.New(rand.NewPCG(1, 2))
+	var late func() error
+	l.js = lossyLink{r.ledgers, func(send func() error) error {
+		if late != nil {
+			_, late = late(), nil
+		}
+		switch random.IntN(4) {
+		case 0: // the frame is lost
+		case 1: // the answer is lost
+			_ = send()
+		case 2: // the frame arrives just before its repeat
+			late = send
+		default:
+			return send()
+		}
+		return nats.ErrTimeout
+	}}
+	heads := r.fill(l, 40)
+	equal(t, r.count(ledgerName), 40)
+	equal(t, must(l.Replay(r.ctx, events.Head{}, ignore)), heads[40])
+	// A repeat of a stored frame meets the fence, and finds its own bytes there.
+	l.js = r.ledgers
+	equal(t, must(l.Append(r.ctx, heads[9], frameOf(mark(10)))), heads[10])
+	ok(t, l.Close())
+	equal(t, l.SavedHead(), heads[40])
+}
+
+func TestAppendStaysUnsettledWhileStorageIsSilent(t *testing.T) {
+	r := newRig(t)
+	l := r.ledger()
+	ctx, cancel := context.WithCancel(r.ctx)
+	attempts := 0
+	l.js = lossyLink{r.ledgers, func(func() error) error {
+		if attempts++; attempts == 4 {
+			cancel()
+		}
+		return context.DeadlineExceeded
+	}}
+	_, err := l.Append(ctx, events.Head{}, frameOf("a"))
+	fails(t, err, context.Canceled, "")
+	equal(t, errors.Is(err, ErrRefused) || errors.Is(err, ErrFenced), false)
+	equal(t, attempts, 4)
+}
+
+func TestFullStoreRefuses(t *testing.T) {
+	r := newRig(t)
+	l := r.ledger()
+	head := r.fill(l, 2)[2]
+	ok(t, r.store.UpdateJetStreamLimits(map[string]server.JetStreamAccountLimits{"": {MaxStore: 1024, MaxMemory: -1, MaxStreams: -1, MaxConsumers: -1}}))
+	fails(t, errOf(l.Append(r.ctx, head, frameOf(strings.Repeat("x", 2048)))), ErrRefused, "frame 3.*full")
+	fails(t, errOf(l.PutBlob(r.ctx, noise(2048))), ErrRefused, "full")
+	equal(t, r.count(ledgerName), 2)
+}
+
+func TestAppendRefusesWhatReadersWould(t *testing.T) {
+	r := newRig(t)
+	l := r.ledger()
+	head := r.fill(l, 1)[1]
+	fails(t, errOf(l.Append(r.ctx, head, events.Frame{Epoch: 1})), nil, "no events")
+	stale := frameOf("a")
+	stale.Epoch = 0
+	fails(t, errOf(l.Append(r.ctx, head, stale)), ErrFenced, "epoch")
+	head.Seq = 5
+	fails(t, errOf(l.Append(r.ctx, head, frameOf("a"))), events.ErrDamaged, `frame 2 is missing`)
+	equal(t, r.count(ledgerName), 1)
+}
+
+func TestLedgerDeniesDeleteAndPurge(t *testing.T) {
+	r, _ := stockedRig(t)
+	for _, name := range []string{ledgerName, blobsName, feedName} {
+		fails(t, r.stream(name).Purge(r.ctx), nil, "not permitted")
+		fails(t, r.stream(name).DeleteMsg(r.ctx, 1), nil, "not permitted")
+	}
+}
+
+func TestBlobs(t *testing.T) {
+	r := newRig(t)
+	l := r.ledger()
+	for _, size := range []int{0, 1, chunkBytes, chunkBytes + 1, 3*chunkBytes - 1} {
+		data := noise(size)
+		blob := must(l.PutBlob(r.ctx, data))
+		equal(t, blob, events.Blob{Digest: events.Digest(data), Size: size})
+		stored := r.count(blobsName)
+		equal(t, must(l.PutBlob(r.ctx, data)), blob)
+		equal(t, r.count(blobsName), stored)
+		equal(t, bytes.Equal(must(l.Blob(r.ctx, blob)), data), true)
+	}
+	fails(t, errOf(l.PutBlob(r.ctx, make([]byte, blobBytesMax+1))), ErrRefused, "256 MiB")
+	one := events.Digest(noise(1))
+	for _, blob := range []events.Blob{{Digest: "*", Size: 1}, {Digest: one, Size: -1}, {Digest: one, Size: 1 << 40}, {Digest: one, Size: 2}, {Digest: one}} {
+		fails(t, errOf(l.Blob(r.ctx, blob)), events.ErrDamaged, "blob")
+	}
+}
+
+func TestPutBlobCompletesAndMends(t *testing.T) {
+	r := newRig(t)
+	l := r.ledger()
+	data := noise(3 * chunkBytes)
+	blob := events.Blob{Digest: events.Digest(data), Size: len(data)}
+	must(r.ledgers.Publish(r.ctx, l.chunkSubject(blob, 0), data[:chunkBytes]))
+	fails(t, errOf(l.Blob(r.ctx, blob)), events.ErrDamaged, "lacks its chunk 1")
+	must(l.PutBlob(r.ctx, data))
+	equal(t, r.count(blobsName), 3)
+
+	must(r.ledgers.Publish(r.ctx, l.chunkSubject(blob, 1), data[:chunkBytes]))
+	fails(t, errOf(l.Blob(r.ctx, blob)), events.ErrDamaged, "does not match")
+	must(l.PutBlob(r.ctx, data))
+	equal(t, bytes.Equal(must(l.Blob(r.ctx, blob)), data), true)
+}
+
+// BenchmarkAppendAndFollow times a frame from Append until a follower has it.
+func BenchmarkAppendAndFollow(b *testing.B) {
+	for _, count := range []int{1, 100} {
+		b.Run(fmt.Sprint(count, "events"), func(b *testing.B) {
+			r := newRig(b)
+			l := r.ledger()
+			f, frame := follow(r, l, events.Head{}), frameOf(strings.Fields(strings.Repeat(strings.Repeat("x", 250)+" ", count))...)
+			var head events.Head
+			b.ReportAllocs()
+			for b.Loop() {
+				head = must(l.Append(r.ctx, head, frame))
+				<-f.batches
+			}
+		})
+	}
+}
