@@ -27,7 +27,7 @@ type Stored struct {
 }
 
 // Decode returns the whole event. A kind or version that this build does not
-// know is an error that wraps ErrTooNew.
+// know is an error that wraps ErrTooNew; an unreadable body wraps ErrDamaged.
 func (s Stored) Decode() (Event, error) {
 	typ, ok := bodies[s.Kind]
 	if !ok || s.version != version {
@@ -36,7 +36,7 @@ func (s Stored) Decode() (Event, error) {
 	e := s.Event
 	e.Body, _ = reflect.TypeAssert[Body](reflect.New(typ))
 	if err := Unmarshal(s.body, e.Body); err != nil {
-		return Event{}, fmt.Errorf("decode event %d (%s): %w", s.Position, s.Kind, err)
+		return Event{}, fmt.Errorf("%w: event %d (%s) is unreadable: %w", ErrDamaged, s.Position, s.Kind, err)
 	}
 	return e, nil
 }

@@ -30,8 +30,13 @@ type Body interface {
 // Time is nanoseconds since the Unix epoch. In JSON it is RFC 3339 text.
 type Time int64
 
-// At converts t.
-func At(t time.Time) Time { return Time(t.UnixNano()) }
+// At converts t. The zero time.Time gives the zero Time.
+func At(t time.Time) Time {
+	if t.IsZero() {
+		return 0
+	}
+	return Time(t.UnixNano())
+}
 
 // Std returns t in UTC. The zero Time gives the zero time.Time.
 func (t Time) Std() time.Time {
@@ -56,8 +61,6 @@ func (t *Time) UnmarshalJSON(data []byte) error {
 	if err := json.Unmarshal(data, &std); err != nil {
 		return err
 	}
-	if *t = 0; !std.IsZero() {
-		*t = At(std)
-	}
+	*t = At(std)
 	return nil
 }
