@@ -105,6 +105,7 @@ func TestLeapInAnOldBlockIsFoundBeforeItIsLoaded(t *testing.T) {
 	ok(t, l.Close())
 	r.Shutdown()
 	leap(t, r.streamDir(ledgerName), mark(5))
+	time.Sleep(duplicateWindow) // until the block is old
 	r.start()
 	l = r.ledger()
 	equal(t, must(l.Replay(r.ctx, head, ignore)), head)

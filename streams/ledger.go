@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -16,6 +15,10 @@ import (
 
 // requestTimeout bounds one call of the JetStream API, unless its context has a deadline.
 const requestTimeout = 30 * time.Second
+
+// duplicateWindow is the least that JetStream allows. No message has an id, and
+// at start-up the server reads back through this window.
+const duplicateWindow = 100 * time.Millisecond
 
 // A Ledger is a tenant's commit log and its blobs. It is safe for concurrent use.
 type Ledger struct {
@@ -71,8 +74,7 @@ func permanent(name, subject, description string) jetstream.StreamConfig {
 		Discard:     jetstream.DiscardNew,
 		DenyDelete:  true,
 		DenyPurge:   true,
-		// No message has an id, and at start-up the server reads back through this window.
-		Duplicates: 100 * time.Millisecond,
+		Duplicates:  duplicateWindow,
 	}
 }
 
@@ -99,12 +101,15 @@ func (l *Ledger) checkWhole(ctx context.Context) error {
 	case state.FirstSeq > 1:
 		return damaged(1, "is missing: the stream begins at frame %d", state.FirstSeq)
 	case state.Msgs != state.LastSeq:
-		details, err := l.frames.Info(ctx, jetstream.WithDeletedDetails(true))
-		if err != nil {
-			return l.explain(1, err)
+		// Reading finds the first gap. The stream's own list of gaps can outgrow a message.
+		if err := l.screen(1); err != nil {
+			return err
 		}
-		first := slices.Min(append(details.State.Deleted, state.Msgs+1))
-		return damaged(first, "is missing: the stream holds %d of its %d frames", state.Msgs, state.LastSeq)
+		c := cursor{source: l.frames, consumer: "check", next: 1, last: state.LastSeq, each: func(uint64, jetstream.Msg) error { return nil }}
+		if err := c.run(ctx); err != nil {
+			return l.explain(c.next, err)
+		}
+		return damaged(state.LastSeq, "is the last, but the stream counts %d frames", state.Msgs)
 	}
 	if setting := lossySetting(info.Config); setting != "" {
 		return fmt.Errorf("%w: stream %s may lose frames, because its %s was changed", events.ErrDamaged, info.Config.Name, setting)

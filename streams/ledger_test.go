@@ -92,8 +92,8 @@ func TestHeadIsSavedInTheBackground(t *testing.T) {
 func TestFollowOutlivesItsConsumer(t *testing.T) {
 	r := newRig(t)
 	l := r.ledger()
-	f := follow(r, l, events.Head{})
-	var head events.Head
+	head := r.fill(l, 2)[2]
+	f := follow(r, l, head)
 	for i := 1; i <= 3*pullMessagesMax; i++ {
 		head = must(l.Append(r.ctx, head, frameOf(mark(i), "second")))
 		equal(t, receive(t, f.batches).Head, head)
