@@ -29,7 +29,7 @@ type LogReply struct {
 }
 
 // A LogRow is one proposed action: a step, or a refused request that made no
-// intent, which has a Verb in place of Intent, Step and Op.
+// intent, which has a Verb in place of Intent, Step and Op. An undo's steps have both.
 type LogRow struct {
 	Position    uint64          `json:"position"`
 	Intent      string          `json:"intent,omitempty"`
@@ -102,7 +102,7 @@ type HistoryRow struct {
 	To        json.RawMessage `json:"to,omitempty"`
 	Fields    []string        `json:"fields,omitempty"`
 	// State is stands, compensated (by its own intent), compensation (the call
-	// that did so) or undone.
+	// that did so), undone or partly_undone.
 	State    string  `json:"state"`
 	Undoes   *StepID `json:"undoes,omitempty"`
 	UndoneBy *StepID `json:"undone_by,omitempty"`
