@@ -1,0 +1,148 @@
+package api
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/rules"
+)
+
+// A situation is what it takes to say in words where an intent stands.
+type situation struct {
+	*rules.Intent
+	step   *rules.Step // the one in focus, if there is one
+	held   *rules.Halt // of the target that it waits for
+	dryRun bool
+}
+
+// focus returns the step that a live intent is at or asks about, or 0.
+func (s situation) focus() int {
+	n := s.At.Step
+	if s.Approval != nil && len(s.Approval.Asks) > 0 {
+		n = s.Approval.Asks[0].Step
+	}
+	if n > s.Steps {
+		return 0
+	}
+	return n
+}
+
+// callAt returns one of a step's calls, or an empty one if it has no such call.
+func callAt(st *rules.Step, inverse int) *rules.Action {
+	if st == nil || inverse > len(st.Inverses) {
+		return &rules.Action{}
+	}
+	return st.Action(inverse)
+}
+
+func (s situation) op() string {
+	return cmp.Or(callAt(s.step, s.At.Inverse).Op, callAt(s.step, 0).Op, callAt(s.step, 1).Op)
+}
+
+// call names the call in focus.
+func (s situation) call() string {
+	switch {
+	case s.Undo == nil && s.At.Inverse > 0 && callAt(s.step, s.At.Inverse).Op != "":
+		return fmt.Sprintf("the inverse (%s) of step %d", s.op(), s.focus())
+	case s.Undo == nil && s.At.Inverse > 0:
+		return fmt.Sprintf("the inverse of step %d (%s)", s.focus(), s.op())
+	case s.op() == "":
+		return fmt.Sprintf("step %d", s.focus())
+	}
+	return fmt.Sprintf("step %d (%s)", s.focus(), s.op())
+}
+
+func (s situation) resolutions() []string {
+	if s.step == nil || s.Task == rules.TaskCall {
+		return nil
+	}
+	return s.Resolutions(s.step)
+}
+
+// explain says what happened, and which command comes next, if any. A command
+// holds only ids and names from the catalog, so it is safe to paste.
+func (s situation) explain() (happened, command string) {
+	show := "amends show " + s.ID + " --wait 30s"
+	switch {
+	case s.Phase == rules.Refused:
+		return "Refused, and nothing ran: " + sentence(s.Refusal), ""
+	case s.dryRun && s.Approval != nil:
+		return fmt.Sprintf("Dry run: nothing ran. The rule %q would ask for approval of %s.", s.Approval.Asks[0].Rule, s.call()), ""
+	case s.dryRun:
+		return "Dry run: nothing ran. The plan passes the checks that can be made beforehand.", ""
+	case s.Final():
+		return s.ending(), ""
+	case s.Stuck != nil:
+		return fmt.Sprintf("Stuck at %s, until an operator decides: %s", s.call(), sentence(&s.Stuck.Cause)), s.resolveCommand()
+	case s.At.Person:
+		return s.doubt() + " Only a person can tell: look at the target, and do not send it again under a new key.", s.resolveCommand()
+	case s.held != nil:
+		return fmt.Sprintf("The target %s is halted, and %s waits for it.", s.held.Scope.Target, s.call()),
+			"amends resume --target " + s.held.Scope.Target
+	case s.At.Doubt:
+		return s.doubt() + " Amends is finding out; do not send it again under a new key.", show
+	case s.Approval != nil:
+		return fmt.Sprintf("The rule %q asks for a person's approval of %s, by %s.", s.Approval.Asks[0].Rule, s.call(), s.Approval.Expires),
+			fmt.Sprintf("amends approve %s --plan-hash %s  # or: amends deny %s", s.ID, s.Approval.PlanHash, s.ID)
+	case s.why() != nil:
+		return s.stopped() + " Taking back its steps has not finished.", show
+	case s.Phase == rules.Authorized:
+		return "Nothing has run yet: it waits for its locks.", show
+	case s.At.Delayed && s.At.Stage == rules.StageStart:
+		return fmt.Sprintf("There is time to cancel %s, which is delayed until %s.", s.call(), s.At.NotBefore), show + "  # or: amends cancel " + s.ID
+	}
+	return "It has not ended yet.", show
+}
+
+func (s situation) ending() string {
+	kept := fmt.Sprintf("%d of its steps could not be taken back: see not_undone.", s.Kept)
+	switch {
+	case s.Phase == rules.Aborted:
+		return s.stopped() + " Nothing was changed."
+	case s.Phase == rules.Compensated:
+		return s.stopped() + " Every step that had applied was compensated."
+	case s.Phase == rules.Partial && s.Undo != nil:
+		return fmt.Sprintf("The undo took back %d of %d steps, and left the rest: see not_undone.", s.Unwound, s.Steps)
+	case s.Phase == rules.Partial:
+		return s.stopped() + " " + kept
+	}
+	return ""
+}
+
+func (s situation) why() *events.Failure { return cmp.Or(s.Cause, s.Stop) }
+
+func (s situation) stopped() string {
+	switch why := s.why(); {
+	case why == nil:
+		return "It stopped."
+	case why.Step > 0:
+		return fmt.Sprintf("It stopped at step %d: %s", why.Step, sentence(why))
+	default:
+		return "It stopped: " + sentence(why)
+	}
+}
+
+func (s situation) doubt() string {
+	text := fmt.Sprintf("It is not known whether %s took effect", s.call())
+	if why := callAt(s.step, s.At.Inverse).Error; why != nil {
+		return text + ": " + sentence(why)
+	}
+	return text + "."
+}
+
+func (s situation) resolveCommand() string {
+	ways := s.resolutions()
+	switch {
+	case len(ways) == 0:
+		return "amends show " + s.ID
+	case s.At.Doubt: // There is no likeliest answer to offer for pasting.
+		return fmt.Sprintf("amends resolve %s --as HOW  # one of: %s", s.ID, strings.Join(ways, ", "))
+	}
+	return fmt.Sprintf("amends resolve %s --as %s  # or: %s", s.ID, ways[0], strings.Join(ways[1:], ", "))
+}
+
+func sentence(f *events.Failure) string {
+	return strings.TrimRight(clip(f.Message, rowTextBytesMax), ". \n") + "."
+}

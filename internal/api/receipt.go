@@ -1,0 +1,212 @@
+package api
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"example.com/amends/client"
+	"example.com/amends/events"
+	"example.com/amends/internal/rules"
+	"example.com/amends/internal/userjson"
+	"example.com/amends/projector"
+)
+
+// timelineMomentsMax bounds a receipt's timeline. Past it the middle gives way.
+const timelineMomentsMax = 5000
+
+// A receiptSource is all that a receipt is made from.
+type receiptSource struct {
+	outcome
+	situation situation
+	origins   map[events.StepID]*rules.Step // of an undo: the steps that it takes back
+	later     []numberedStep                // of a long undo: the kept steps beyond the snapshot's
+}
+
+type numberedStep struct {
+	n int
+	*rules.Step
+}
+
+func (r *request) receipt(o outcome) (reply []byte, err error) {
+	source := receiptSource{outcome: o, situation: situation{Intent: &o.Intent, dryRun: o.dryRun && o.Position == 0}}
+	if n := source.situation.focus(); n > 0 && n <= len(o.StepRows) {
+		source.situation.step = &o.StepRows[n-1]
+	}
+	if o.Undo != nil || mayBeHeld(&o.Intent) {
+		// Without these details the receipt is still true, and the caller needs it.
+		_ = r.glance(source.complete)
+	}
+	for _, allowed := range allowances {
+		a := &abridger{allowance: allowed}
+		receipt := source.build(a)
+		a.fill(r.public)
+		receipt.Abridged = a.abridged
+		if reply, err = userjson.Encode(receipt); err != nil || len(reply) < replyBytesMax {
+			break
+		}
+	}
+	return reply, err
+}
+
+// complete adds what the snapshot does not hold.
+func (s *receiptSource) complete(v *projector.View) error {
+	stored := v.Intent(s.ID)
+	if stored != nil && stored.Last == s.Last {
+		s.situation.held = heldBy(v, stored)
+	}
+	if s.Undo == nil {
+		return nil
+	}
+	s.origins = map[events.StepID]*rules.Step{}
+	unseen := s.Kept
+	for i := range s.StepRows {
+		st := &s.StepRows[i]
+		if _, s.origins[*st.Undoes] = v.Find(*st.Undoes); st.Kept != nil {
+			unseen--
+		}
+	}
+	if stored == nil {
+		return nil
+	}
+	if n := s.situation.focus(); n > len(s.StepRows) {
+		s.situation.step = v.Step(stored, n)
+	}
+	for n := len(s.StepRows) + 1; n <= s.Steps && len(s.later) < min(unseen, rules.StepsMax); n++ {
+		if st := v.Step(stored, n); st.Kept != nil {
+			s.later = append(s.later, numberedStep{n, st})
+			_, s.origins[*st.Undoes] = v.Find(*st.Undoes)
+		}
+	}
+	return nil
+}
+
+func (s *receiptSource) build(a *abridger) *client.Receipt {
+	r := &client.Receipt{
+		ID: s.ID, Key: s.Key, Note: s.Note, State: s.State(), PlanHash: s.PlanHash, Session: s.Session, Agent: s.Agent, Requester: s.Requester,
+		DryRun: s.dryRun, NeedsPerson: s.NeedsPerson(), Resolutions: s.situation.resolutions(),
+		Refusal: a.failure(refusalOf(&s.Intent)), Cause: a.failure(s.situation.why()), Approver: nameOf(s.Approver),
+		Steps: make([]client.StepReceipt, len(s.StepRows)), StepsTotal: s.Steps, NotUndone: []client.NotUndone{},
+		UndoneBy: s.UndoneBy, ProposedAt: s.ProposedAt.Std(), EndedAt: s.EndedAt.Std(),
+	}
+	happened, command := s.situation.explain()
+	if r.Happened, r.Next = happened, happened; command != "" {
+		r.Next += " Next: " + command
+	}
+	if s.situation.dryRun { // It is in no ledger, so nobody can show or approve it.
+		r.ID, r.NeedsPerson = "", false
+	}
+	for i := range s.StepRows {
+		st := &s.StepRows[i]
+		s.step(a, &r.Steps[i], st)
+		s.noteKept(a, r, numberedStep{i + 1, st})
+		if st.Undoes != nil && !slices.Contains(r.Undoes, st.Undoes.Intent) {
+			r.Undoes = append(r.Undoes, st.Undoes.Intent)
+		}
+	}
+	for _, st := range s.later {
+		s.noteKept(a, r, st)
+	}
+	r.NotUndoneTotal = max(s.Kept, len(r.NotUndone))
+	s.approval(a, r)
+	conflicts := s.Conflicts
+	if s.Stuck != nil {
+		r.Stuck, conflicts = a.failure(&s.Stuck.Cause), slices.Concat(s.Stuck.Conflicts, conflicts)
+	}
+	r.Conflicts = wireConflicts(a, conflicts)
+	if !s.noTimeline && !s.situation.dryRun {
+		r.Timeline = s.timeline(a)
+	}
+	return r
+}
+
+// refusalOf returns the rule's no that ended an intent, before it began or half-way.
+func refusalOf(in *rules.Intent) *events.Failure {
+	if in.Refusal == nil && in.Stop != nil && in.Stop.Code != rules.CodeCancelled {
+		return in.Stop
+	}
+	return in.Refusal
+}
+
+// noteKept lists a step that was not taken back, or in an undo will not be.
+func (s *receiptSource) noteKept(a *abridger, r *client.Receipt, st numberedStep) {
+	why := st.Kept
+	if why == nil && st.Undoes != nil && !s.Final() {
+		why = st.PlanError
+	}
+	if why == nil {
+		return
+	}
+	kept := client.NotUndone{Step: st.n, Op: opOf(st.Step), Code: why.Code, Reason: a.text(why.Message), Undoes: (*client.StepID)(st.Undoes)}
+	if st.Undoes != nil {
+		kept.Op = cmp.Or(opOf(s.origins[*st.Undoes]), kept.Op)
+	}
+	if slices.ContainsFunc(st.Inverses, func(call rules.Action) bool { return call.State == rules.ActionApplied }) {
+		kept.Reason += " (part of its inverse did apply)"
+	}
+	r.NotUndone = append(r.NotUndone, kept)
+}
+
+func (s *receiptSource) approval(a *abridger, r *client.Receipt) {
+	previews := s.Previews
+	if asked := s.Approval; asked != nil {
+		r.Approval = &client.Approval{PlanHash: asked.PlanHash, Expires: asked.Expires.Std(), Step: asked.Step}
+		for _, ask := range first(a, asked.Asks, rules.StepsMax+10*a.items) {
+			r.Approval.Asks = append(r.Approval.Asks, client.Ask(ask))
+		}
+		r.Approval.Previews = wirePreviews(a, asked.Previews)
+		a.value(&r.Approval.Args, asked.Args)
+		if len(previews) == 0 {
+			previews = asked.Previews
+		}
+	}
+	wired := wirePreviews(a, previews)
+	for i, p := range previews {
+		if p.Step >= 1 && p.Step <= len(r.Steps) {
+			r.Steps[p.Step-1].Preview = &wired[i]
+		}
+	}
+}
+
+func wirePreviews(a *abridger, previews []events.Preview) []client.Preview {
+	wired := make([]client.Preview, len(previews))
+	for i, p := range previews {
+		wired[i].Step = p.Step
+		a.value(&wired[i].Before, p.Before)
+		a.value(&wired[i].After, p.After)
+	}
+	return wired
+}
+
+func wireConflicts(a *abridger, conflicts []events.Conflict) []client.Conflict {
+	wired := make([]client.Conflict, len(conflicts))
+	for i, c := range conflicts {
+		wired[i] = client.Conflict{Resource: c.Resource, Field: a.text(c.Field), By: c.By, Note: a.text(c.Note)}
+		a.value(&wired[i].Before, c.Before)
+		a.value(&wired[i].After, c.After)
+		a.value(&wired[i].Now, c.Now)
+	}
+	return wired
+}
+
+func (s *receiptSource) timeline(a *abridger) []client.Moment {
+	var all []client.Moment
+	add := func(step int, log []rules.Moment) {
+		for _, m := range log {
+			all = append(all, client.Moment{
+				Position: m.Position, Time: m.Time.Std(), Kind: m.Kind, Step: step, Inverse: m.Inverse, Actor: m.Actor, Note: a.text(m.Note),
+			})
+		}
+	}
+	add(0, s.Log)
+	for i := range s.StepRows {
+		add(i+1, s.StepRows[i].Log)
+	}
+	slices.SortFunc(all, func(x, y client.Moment) int { return cmp.Compare(x.Position, y.Position) })
+	half := min(timelineMomentsMax/2, 10+10*a.items)
+	if left := len(all) - 2*half; left > 1 {
+		gap := client.Moment{Position: all[half].Position, Time: all[half].Time, Kind: "omitted", Note: fmt.Sprintf("%d events; amends export has them", left)}
+		all, a.abridged = slices.Replace(all, half, half+left, gap), true
+	}
+	return all
+}

@@ -1,0 +1,139 @@
+package api
+
+import (
+	"cmp"
+	"slices"
+
+	"example.com/amends/client"
+	"example.com/amends/events"
+	"example.com/amends/internal/rules"
+)
+
+// stepState is a step's state as users see it.
+func stepState(in *rules.Intent, st *rules.Step) string {
+	switch {
+	case st.Undoes != nil:
+		return undoStepState(in, st)
+	case st.CompensatedAt != 0:
+		return client.StepCompensated
+	case st.Forward.State != "":
+		return st.Forward.State
+	case in.Final() || in.Cause != nil || in.Stop != nil:
+		return client.StepSkipped
+	}
+	return client.StepProposed
+}
+
+// undoStepState never calls a step applied before all of its calls are, nor skipped once one has landed.
+func undoStepState(in *rules.Intent, st *rules.Step) string {
+	has := func(state string) bool {
+		return slices.ContainsFunc(st.Inverses, func(a rules.Action) bool { return a.State == state })
+	}
+	switch {
+	case st.CompensatedAt != 0:
+		return client.StepApplied
+	case has(rules.ActionUnknown):
+		return client.StepUnknown
+	case st.Kept != nil && has(rules.ActionApplied):
+		return client.StepFailed
+	case st.Kept != nil || st.PlanError != nil || in.Final():
+		return client.StepSkipped
+	case has(rules.ActionFailed):
+		return client.StepFailed
+	case has(rules.ActionPrepared) || has(rules.ActionApplied):
+		return client.StepPrepared
+	}
+	return client.StepProposed
+}
+
+// ownCall returns a step's call, or in an undo the first of them. It is empty if there is none.
+func ownCall(st *rules.Step) *rules.Action {
+	if st != nil && st.Undoes != nil {
+		return callAt(st, st.Round+1)
+	}
+	return callAt(st, 0)
+}
+
+func opOf(st *rules.Step) string { return ownCall(st).Op }
+
+func (s *receiptSource) step(a *abridger, out *client.StepReceipt, st *rules.Step) {
+	call := ownCall(st)
+	*out = client.StepReceipt{
+		Op: call.Op, Name: st.Name, State: stepState(&s.Intent, st), Class: string(st.Class), Error: a.failure(call.Error),
+		Attempts: call.Attempts, Restored: st.Restored, UndoneBy: (*client.StepID)(st.UndoneBy), Undoes: (*client.StepID)(st.Undoes),
+	}
+	a.value(&out.Args, call.Args)
+	a.value(&out.Result, call.Result)
+	if st.Undoes != nil {
+		s.undoStep(a, out, st)
+		return
+	}
+	out.Resources = first(a, call.Resources, a.items)
+	for _, b := range first(a, st.Bind, a.items) {
+		if out.Bind == nil {
+			out.Bind = map[string]string{}
+		}
+		out.Bind[b.To] = s.StepRows[b.Step-1].Name + b.From
+	}
+	switch c := s.Capability(st, call.Op); {
+	case len(st.Inverses) > 0:
+		out.Inverse = wireCalls(a, st.Inverses)
+	case c == nil:
+	case st.Class == events.Irreversible:
+		out.CannotUndo = a.text(c.CannotUndo)
+	default:
+		// With an inverse that has a "when", only the prior state will tell which of the two holds.
+		if call.Attempts == 0 {
+			out.CannotUndo = a.text(c.CannotUndo)
+		}
+		for _, op := range c.InverseOps() {
+			out.Inverse = append(out.Inverse, client.Call{Op: op})
+		}
+	}
+}
+
+func (s *receiptSource) undoStep(a *abridger, out *client.StepReceipt, st *rules.Step) {
+	origin := s.origins[*st.Undoes]
+	out.Resources, out.Calls = first(a, st.Resources, a.items), wireCalls(a, st.Inverses)
+	out.Error = cmp.Or(a.failure(cmp.Or(st.Kept, st.PlanError)), out.Error)
+	if out.Op == "" { // It has no calls, so it goes by the name of what it could not take back.
+		out.Op = opOf(origin)
+	} else if c := s.Capability(st, out.Op); c != nil {
+		out.Class, out.CannotUndo = string(c.Class), a.text(c.CannotUndo)
+	}
+	var changes []events.Change
+	for _, call := range st.Inverses {
+		changes = append(changes, call.Changes...)
+	}
+	if out.State == client.StepProposed && origin != nil {
+		changes = reversed(origin)
+	}
+	changes = first(a, changes, a.items)
+	out.Changes = make([]client.Change, len(changes))
+	for i, c := range changes {
+		out.Changes[i] = client.Change{Resource: c.Resource, Fields: first(a, c.Fields, a.items)}
+		a.value(&out.Changes[i].Before, c.Before)
+		a.value(&out.Changes[i].After, c.After)
+	}
+}
+
+// reversed returns the changes that would take a step back. Only their Fields would be written.
+func reversed(st *rules.Step) (changes []events.Change) {
+	for _, call := range slices.Backward(st.Calls()) {
+		for _, c := range slices.Backward(call.Changes) {
+			changes = append(changes, events.Change{Resource: c.Resource, Before: c.After, After: c.Before, Fields: c.Fields})
+		}
+	}
+	return changes
+}
+
+func wireCalls(a *abridger, calls []rules.Action) []client.Call {
+	calls = first(a, calls, a.items)
+	wired := make([]client.Call, len(calls))
+	for i, call := range calls {
+		wired[i] = client.Call{Op: call.Op, State: call.State, Error: a.failure(call.Error), Attempts: call.Attempts}
+		a.value(&wired[i].Args, call.Args)
+		a.value(&wired[i].Result, call.Result)
+	}
+	return wired
+}

@@ -1,0 +1,93 @@
+package api
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"example.com/amends/client"
+	"example.com/amends/events"
+	"example.com/amends/internal/rules"
+	"example.com/amends/internal/tenant"
+	"example.com/amends/projector"
+)
+
+func undo(r *request, q client.UndoRequest) (outcome, error) {
+	switch {
+	case q.Last < 0:
+		return outcome{}, invalid("field /last: it must be 1 or more")
+	case countSet(q.Intent != "", q.Session != "", q.Last > 0) != 1:
+		return outcome{}, invalid("give exactly one of intent, session and last")
+	}
+	if err := cmp.Or(label("intent", q.Intent, nameBytesMax), label("session", q.Session, nameBytesMax)); err != nil {
+		return outcome{}, err
+	}
+	return r.takeBack(tenant.UndoRequest{
+		Undo: events.Undo{Intent: q.Intent, Session: q.Session, Last: q.Last, OnConflict: q.OnConflict},
+		Key:  q.Key, Note: q.Note, DryRun: q.DryRun, Wait: r.wait(q.Wait, waitDefault),
+	})
+}
+
+func restore(r *request, q client.RestoreRequest) (outcome, error) {
+	if err := required("name", q.Name, nameBytesMax); err != nil {
+		return outcome{}, err
+	}
+	return r.takeBack(tenant.UndoRequest{
+		Undo: events.Undo{Savepoint: q.Name, OnConflict: q.OnConflict},
+		Key:  q.Key, Note: q.Note, DryRun: q.DryRun, Wait: r.wait(q.Wait, waitDefault),
+	})
+}
+
+func (r *request) takeBack(u tenant.UndoRequest) (outcome, error) {
+	u.By, u.Undo.OnConflict = r.by, cmp.Or(u.Undo.OnConflict, rules.OnConflictRefuse)
+	err := cmp.Or(bounded("key", u.Key, keyBytesMax), bounded("note", u.Note, noteBytesMax),
+		oneOf("on_conflict", u.Undo.OnConflict, rules.OnConflictRefuse, rules.OnConflictKeep, rules.OnConflictForce))
+	if err != nil {
+		return outcome{}, err
+	}
+	snap, err := r.tenant.Undo(r.ctx, u)
+	return outcome{Snapshot: snap, dryRun: u.DryRun}, err
+}
+
+func createSavepoint(r *request, q client.SavepointRequest) (*client.Savepoint, error) {
+	if err := required("name", q.Name, nameBytesMax); err != nil {
+		return nil, err
+	}
+	reply, err := r.do(rules.CreateSavepoint{By: r.by, Name: q.Name})
+	return &client.Savepoint{Name: q.Name, Position: reply.Position}, err
+}
+
+func listSavepoints(r *request, q client.SavepointsRequest) (*client.SavepointsReply, error) {
+	after, limit, err := positionPage(q.After, q.Limit)
+	if err != nil {
+		return nil, err
+	}
+	// The views order savepoints by owner and name, so the oldest are picked out as they pass.
+	oldest := []client.Savepoint{}
+	err = r.view(func(v *projector.View) error {
+		owner := r.owner(v)
+		return v.Savepoints(func(s *rules.Savepoint) bool {
+			if s.Position > after && (!r.isAgent() || s.Owner == owner) {
+				i, _ := slices.BinarySearchFunc(oldest, s.Position, func(s client.Savepoint, p uint64) int { return cmp.Compare(s.Position, p) })
+				oldest = slices.Insert(oldest, i, client.Savepoint{
+					Name: s.Name, Position: s.Position, Time: s.Time.Std(), By: s.By, Agent: s.Agent, Requester: s.Requester,
+				})
+				oldest = oldest[:min(len(oldest), limit+1)]
+			}
+			return true
+		})
+	})
+	reply := &client.SavepointsReply{Savepoints: oldest}
+	if len(oldest) > limit {
+		reply.Savepoints, reply.Next = oldest[:limit], strconv.FormatUint(oldest[limit-1].Position, 10)
+	}
+	return reply, err
+}
+
+// owner returns an agent's own Owner, and for anyone else the operators'.
+func (r *request) owner(v *projector.View) rules.Owner {
+	if r.isAgent() {
+		return v.Session(r.by.Name).Owner()
+	}
+	return rules.Owner{}
+}

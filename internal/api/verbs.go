@@ -1,0 +1,135 @@
+package api
+
+import (
+	"reflect"
+	"slices"
+
+	"example.com/amends/client"
+	"example.com/amends/internal/rules"
+	"example.com/amends/internal/userjson"
+)
+
+// The sizes of the largest requests.
+const (
+	BodyBytesMax      = 8<<20 + 512<<10 // of submit and resolve, which carry users' values
+	smallBodyBytesMax = 256 << 10       // of every other verb
+)
+
+// A Verb is one thing that a principal can ask for, the same at every door.
+type Verb struct {
+	Name, Summary  string
+	Roles          []string     // all that may use it
+	Request, Reply reflect.Type // structs of the client package
+	BodyBytesMax   int
+
+	urgent bool // it stops or frees work, so it has a lane of its own
+	handle func(r *request, body []byte) ([]byte, error)
+}
+
+// Allows reports whether a role may use the verb. An agent may still be kept
+// to what is its own.
+func (v *Verb) Allows(role string) bool { return slices.Contains(v.Roles, role) }
+
+// Verbs returns the table.
+func Verbs() []Verb { return slices.Clone(table) }
+
+const (
+	operator = rules.RoleOperator
+	approver = rules.RoleApprover
+	auditor  = rules.RoleAuditor
+	host     = rules.RoleHost
+	agent    = rules.RoleAgent
+)
+
+var table = []Verb{
+	verb("token.create", "Name a principal and give it a token.", createToken, operator),
+	urgent(verb("token.revoke", "End a principal's token.", revokeToken, operator)),
+	verb("session.open", "Fix an agent's grant and give it a token.", openSession, operator, host),
+	urgent(verb("session.close", "End a session's authority.", closeSession, operator, host)),
+	verb("session.show", "Show a session's grant, params and use of budgets.", showSession, operator, auditor, host, agent),
+	verb("capabilities", "List the ops that a session may use, with their schemas.", listCapabilities, operator, agent),
+	verb("erase", "Destroy the key of a session's sealed values.", erase, operator),
+
+	large(receiptVerb("submit", "Propose an intent.", parseIntent, submit, agent)),
+	receiptVerb("show", "Show an intent's receipt and timeline.", parse, show, operator, approver, auditor, agent),
+	urgent(receiptVerb("cancel", "Stop an intent and unwind it.", parse, cancel, operator, agent)),
+	receiptVerb("approve", "Let the plan that an intent waits with run.", parse, approve, operator, approver),
+	urgent(receiptVerb("deny", "Refuse the plan that an intent waits with.", parse, deny, operator, approver)),
+	urgent(large(receiptVerb("resolve", "Decide on an intent that is stuck or unknown.", parse, resolve, operator))),
+	urgent(verb("attention", "List the intents that wait for a person.", attention, operator, approver)),
+
+	receiptVerb("undo", "Take back an intent, the last few, or a session.", parse, undo, operator, agent),
+	verb("savepoint", "Name the present position.", createSavepoint, operator, agent),
+	verb("savepoints", "List savepoints.", listSavepoints, operator, auditor, agent),
+	receiptVerb("restore", "Undo all that ended after a savepoint.", parse, restore, operator, agent),
+
+	urgent(verb("halt", "Stop new work in the tenant, an agent, a session or a target.", halt, operator, agent)),
+	urgent(verb("resume", "Lift a halt.", resume, operator)),
+	urgent(verb("status", "Sum up the tenant.", status, operator)),
+
+	verb("log", "List every proposed action, refused ones too.", auditLog, operator, auditor),
+	verb("history", "List the changes to a resource.", history, operator, auditor),
+	verb("records.get", "Read a record, now or at a savepoint or position.", getRecord, operator, auditor),
+	verb("records.list", "List a collection's records.", listRecords, operator, auditor),
+}
+
+var verbsByName, verbNames = func() (map[string]*Verb, []string) {
+	byName, names := map[string]*Verb{}, []string{}
+	for i := range table {
+		byName[table[i].Name], names = &table[i], append(names, table[i].Name)
+	}
+	return byName, names
+}()
+
+func verb[Request, Reply any](name, summary string, answer func(*request, Request) (*Reply, error), roles ...string) Verb {
+	return Verb{
+		Name: name, Summary: summary, Roles: roles, BodyBytesMax: smallBodyBytesMax,
+		Request: reflect.TypeFor[Request](), Reply: reflect.TypeFor[Reply](),
+		handle: func(r *request, body []byte) ([]byte, error) {
+			asked, err := parse[Request](body)
+			if err != nil {
+				return nil, err
+			}
+			reply, err := answer(r, asked)
+			if err != nil {
+				return nil, err
+			}
+			return userjson.Encode(reply)
+		},
+	}
+}
+
+// receiptVerb is for a verb whose answer is an intent.
+func receiptVerb[Request any](name, summary string, read func([]byte) (Request, error),
+	answer func(*request, Request) (outcome, error), roles ...string) Verb {
+	return Verb{
+		Name: name, Summary: summary, Roles: roles, BodyBytesMax: smallBodyBytesMax,
+		Request: reflect.TypeFor[Request](), Reply: reflect.TypeFor[client.Receipt](),
+		handle: func(r *request, body []byte) ([]byte, error) {
+			asked, err := read(body)
+			if err != nil {
+				return nil, err
+			}
+			o, err := answer(r, asked)
+			if err != nil || r.detached {
+				return nil, err
+			}
+			return r.receipt(o)
+		},
+	}
+}
+
+func parse[Request any](body []byte) (asked Request, err error) {
+	err = decode(body, &asked)
+	return asked, err
+}
+
+func urgent(v Verb) Verb {
+	v.urgent = true
+	return v
+}
+
+func large(v Verb) Verb {
+	v.BodyBytesMax = BodyBytesMax
+	return v
+}
