@@ -42,6 +42,7 @@ type StepApplied struct {
 	Changes   []Change `json:"changes,omitempty"`
 	Resources []string `json:"resources,omitempty"` // those that only the result names
 	Unchecked bool     `json:"unchecked,omitempty"` // StepChecked is still to come
+	Unchanged bool     `json:"unchanged,omitempty"` // it is known to have changed nothing
 }
 
 // StepChecked records what was read after a call.
@@ -62,7 +63,7 @@ type StepUnknown struct {
 	Ref
 	Error    Failure `json:"error"`
 	Until    Time    `json:"until"`                    // when the reconciler first looks at it
-	Settled  Time    `json:"settled"`                  // until then, an attempt may still land
+	Settled  Time    `json:"settled,omitempty"`        // if the attempt went unanswered: until then it may still land
 	Accepted bool    `json:"accepted,omitempty"`       // the target said "pending"
 	Reply    Payload `json:"reply,omitzero,omitempty"` // in these words
 }

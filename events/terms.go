@@ -127,8 +127,9 @@ type Undo struct {
 
 // An UndoStep takes back one step of another intent.
 type UndoStep struct {
-	Undoes    StepID   `json:"undoes"`
-	Calls     []Call   `json:"calls,omitempty"`
-	Resources []string `json:"resources,omitempty"`
-	Kept      *Failure `json:"kept,omitempty"` // why it has no calls
+	Undoes    StepID     `json:"undoes"`
+	Calls     []Call     `json:"calls,omitempty"`
+	Resources []string   `json:"resources,omitempty"`
+	Kept      *Failure   `json:"kept,omitempty"`      // why it has no calls
+	Conflicts []Conflict `json:"conflicts,omitempty"` // if they are why
 }

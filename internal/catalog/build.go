@@ -46,7 +46,8 @@ func build(r *report, s *spec) *Catalog {
 	}
 	for name, t := range s.Targets {
 		c.Targets[name] = &Target{
-			Name: name, Type: t.Type, Concurrency: t.Concurrency,
+			Address: t.Address,
+			Name:    name, Type: t.Type, Concurrency: t.Concurrency,
 			HaltWhen: r.expr(place{"targets", name, "halt_when"}, t.HaltWhen, expr.ReplyVar),
 			Backoff:  Backoff{t.Backoff.Tries, t.Backoff.First.value(), t.Backoff.Max.value()},
 		}

@@ -60,6 +60,7 @@ const (
 // A Target is a system that gets written to.
 type Target struct {
 	Name, Type  string
+	Address     string     // a digest of where it is, without credentials
 	Concurrency int        // calls at once
 	HaltWhen    *expr.Expr // over reply
 	Backoff     Backoff

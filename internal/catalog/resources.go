@@ -102,3 +102,11 @@ func forEach(each *expr.Expr, s expr.Scope, itemsMax int, do func(expr.Scope) er
 func isBound(pointer string, bound []string) bool {
 	return slices.ContainsFunc(bound, func(b string) bool { return resource.Covers(b, pointer) })
 }
+
+// ResourcesUse returns the variables that the resources are named from.
+func (c *Capability) ResourcesUse() (used expr.Vars) {
+	for _, r := range c.resources {
+		used |= r.name.Uses() | r.each.Uses()
+	}
+	return used
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -67,4 +68,22 @@ func Ancestors(name string) iter.Seq[string] {
 			}
 		}
 	}
+}
+
+// AnyOverlap reports whether a name in a overlaps a name in b.
+func AnyOverlap(a, b []string) bool {
+	return slices.ContainsFunc(a, func(x string) bool {
+		return slices.ContainsFunc(b, func(y string) bool { return Overlap(x, y) })
+	})
+}
+
+// Uncovered returns the names that none of held covers.
+func Uncovered(names, held []string) []string {
+	var missing []string
+	for _, name := range names {
+		if !slices.ContainsFunc(held, func(h string) bool { return Covers(h, name) }) && !slices.Contains(missing, name) {
+			missing = append(missing, name)
+		}
+	}
+	return missing
 }

@@ -1,0 +1,200 @@
+package rules
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/authority"
+	"example.com/amends/internal/catalog"
+	"example.com/amends/internal/expr"
+	"example.com/amends/internal/userjson"
+)
+
+// Begin is a writer's first command. It starts an epoch, and if the ledger is empty, the ledger.
+type Begin struct {
+	Ledger, Tenant string // used only for a new ledger
+	Catalog        *catalog.Catalog
+	Restored       bool // the ledger came from a backup, and this is its first start
+}
+
+func (c Begin) decide(m *Machine, now events.Time) decision {
+	var bodies []events.Body
+	if m.position == 0 {
+		bodies = append(bodies, &events.LedgerCreated{Format: events.Format, Ledger: c.Ledger, Tenant: c.Tenant})
+	}
+	bodies = append(bodies, &events.EpochStarted{Epoch: m.Tenant().Epoch + 1, Restored: c.Restored})
+	if c.Restored {
+		bodies = append(bodies, &events.HaltPlaced{Reason: "the ledger came from a backup, and the world has moved on since"})
+	}
+	return decision{bodies: append(bodies, LoadCatalog{c.Catalog}.decide(m, now).bodies...)}
+}
+
+// LoadCatalog puts a catalog in force.
+type LoadCatalog struct{ Catalog *catalog.Catalog }
+
+func (c LoadCatalog) decide(m *Machine, _ events.Time) decision {
+	if m.catalogs.Add(c.Catalog); c.Catalog.Version == m.Tenant().Catalog {
+		return decision{}
+	}
+	return decision{bodies: []events.Body{&events.CatalogLoaded{Version: c.Catalog.Version, Catalog: events.Inline(c.Catalog.Stored)}}}
+}
+
+// CreateToken names a new principal.
+type CreateToken struct {
+	By      Principal // zero for the ledger itself
+	Holder  Principal
+	Replace bool // revoke a token of the same name
+}
+
+func (c CreateToken) decide(m *Machine, _ events.Time) decision {
+	d, name := decision{}, c.Holder.Name
+	if c.By != (Principal{}) {
+		d.actor = c.By.Actor()
+	}
+	switch exists := m.Principal(name) != nil; {
+	case m.Session(name) != nil, exists && !c.Replace:
+		return rejected(c.By, "token.create", failure(CodeExists, "the name %q is in use; revoke its token first, or choose another", name))
+	case exists:
+		d.bodies = append(d.bodies, &events.TokenRevoked{Name: name})
+	}
+	d.bodies = append(d.bodies, &events.TokenCreated{Name: name, Role: c.Holder.Role, TokenHash: c.Holder.TokenHash})
+	return d
+}
+
+// RevokeToken ends a named principal.
+type RevokeToken struct {
+	By   Principal
+	Name string
+}
+
+func (c RevokeToken) decide(m *Machine, _ events.Time) decision {
+	if m.Principal(c.Name) == nil {
+		return rejected(c.By, "token.revoke", failure(CodeNotFound, "no token is named %q; a session's token ends with session.close", c.Name))
+	}
+	return decision{actor: c.By.Actor(), bodies: []events.Body{&events.TokenRevoked{Name: c.Name}}}
+}
+
+// OpenSession computes a grant and fixes it.
+type OpenSession struct {
+	By            Principal
+	ID, TokenHash string
+	Session       expr.Session
+	TTL           time.Duration
+	PlanOnly      bool
+}
+
+func (c OpenSession) decide(m *Machine, now events.Time) decision {
+	current := m.Current()
+	grant, err := authority.Grant(current, c.Session)
+	if err != nil {
+		return rejected(c.By, "session.open", refusal(CodeInvalid, "manifest", "%v", err))
+	}
+	grant.PlanOnly = c.PlanOnly
+	return decision{actor: c.By.Actor(), bodies: []events.Body{&events.SessionOpened{
+		Session: c.ID, Agent: c.Session.Agent, AgentVersion: current.Agents[c.Session.Agent].Version, Requester: c.Session.Requester,
+		Params: events.Inline(c.Session.Params), Expires: now.Add(c.TTL), Catalog: current.Version,
+		Grant: grant, GrantHash: authority.Hash(current.Version, c.Session, grant), TokenHash: c.TokenHash,
+	}}}
+}
+
+// CloseSession ends a session's authority. Its live intents stop at their next step.
+type CloseSession struct {
+	By      Principal
+	Session string
+}
+
+func (c CloseSession) decide(m *Machine, _ events.Time) decision {
+	switch session := m.Session(c.Session); {
+	case session == nil:
+		return rejected(c.By, "session.close", noSession(c.Session))
+	case session.Closed != 0:
+		return decision{}
+	}
+	return decision{actor: c.By.Actor(), bodies: []events.Body{&events.SessionClosed{Session: c.Session}}}
+}
+
+func noSession(id string) *events.Failure {
+	return failure(CodeNotFound, "there is no session %q; the log gives each intent's session", id)
+}
+
+// EraseSession closes a session and records that its key is to be destroyed.
+type EraseSession struct {
+	By      Principal
+	Session string
+}
+
+func (c EraseSession) decide(m *Machine, now events.Time) decision {
+	session := m.Session(c.Session)
+	if session == nil {
+		return rejected(c.By, "erase", noSession(c.Session))
+	}
+	// An undo may need the values of any session, and only its plan says which.
+	if live := m.agenda.where(func(in *Intent) bool { return in.Session == c.Session || in.Undo != nil }); len(live) > 0 {
+		return rejected(c.By, "erase", failure(CodeWrongState,
+			"intent %s is %s and may need this session's values; erase when it has ended", live[0].ID, live[0].State()))
+	}
+	d := decision{actor: c.By.Actor()}
+	if session.Erased == 0 {
+		d.bodies = append([]events.Body{&events.SessionErased{Session: c.Session}}, CloseSession(c).decide(m, now).bodies...)
+	}
+	return d
+}
+
+// PlaceHalt stops new work in a scope.
+type PlaceHalt struct {
+	By     Principal
+	Scope  events.Scope
+	Reason string
+}
+
+func (c PlaceHalt) decide(m *Machine, _ events.Time) decision {
+	if why := c.check(m); why != nil {
+		return rejected(c.By, "halt", why)
+	}
+	if m.Halt(c.Scope) != nil {
+		return decision{}
+	}
+	return decision{actor: c.By.Actor(), bodies: []events.Body{&events.HaltPlaced{Scope: c.Scope, Reason: c.Reason}}}
+}
+
+// check refuses a misspelt name, since a halt of nothing would look like a stop.
+func (c PlaceHalt) check(m *Machine) *events.Failure {
+	current, scope := m.Current(), c.Scope
+	_, isAgent := current.Agents[scope.Agent]
+	switch {
+	case c.By.Role == RoleAgent && scope != events.Scope{Session: c.By.Name} && scope != events.Scope{Agent: m.Session(c.By.Name).Opened.Agent}:
+		return refusal(CodeForbidden, "role", "an agent may halt only itself")
+	case scope.Session != "" && m.Session(scope.Session) == nil:
+		return noSession(scope.Session)
+	case scope.Agent != "" && !isAgent:
+		return failure(CodeNotFound, "there is no agent %q%s", scope.Agent, userjson.Suggest(scope.Agent, slices.Sorted(maps.Keys(current.Agents))))
+	case scope.Target != "" && current.Targets[scope.Target] == nil:
+		return failure(CodeNotFound, "there is no target %q%s", scope.Target, userjson.Suggest(scope.Target, slices.Sorted(maps.Keys(current.Targets))))
+	}
+	return nil
+}
+
+// LiftHalt ends the halt of exactly one scope, if there is one.
+type LiftHalt PlaceHalt
+
+func (c LiftHalt) decide(m *Machine, _ events.Time) decision {
+	if m.Halt(c.Scope) != nil {
+		return decision{actor: c.By.Actor(), bodies: []events.Body{&events.HaltLifted{Scope: c.Scope, Reason: c.Reason}}}
+	}
+	if why := PlaceHalt(c).check(m); why != nil {
+		return rejected(c.By, "resume", why)
+	}
+	return decision{}
+}
+
+// Refuse records a no that was decided outside the writer, such as a malformed
+// request or a verb beyond a principal's role.
+type Refuse struct {
+	By      Principal
+	Verb    string
+	Refusal events.Failure
+}
+
+func (c Refuse) decide(*Machine, events.Time) decision { return rejected(c.By, c.Verb, &c.Refusal) }

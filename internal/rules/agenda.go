@@ -1,0 +1,194 @@
+package rules
+
+import (
+	"container/heap"
+	"slices"
+
+	"example.com/amends/events"
+)
+
+// An agenda knows which live intents can move, and what the others wait for, so
+// that the cost of a decision does not grow with the number that wait.
+// Waking an intent for nothing is harmless: it only looks again.
+type agenda struct {
+	entries map[string]*entry
+	ready   []*entry
+	timers  timerHeap
+	slots   []*slots // a slice, so that the order of waking is deterministic
+	busy    int
+	asking  int // entries that await approval
+}
+
+type entry struct {
+	in        *Intent
+	ready     bool
+	wake      events.Time
+	timer     int // index in the heap, while wake is set
+	holds     *slots
+	wants     *slots
+	asking    bool
+	behind    *entry
+	followers []*entry // wake when this intent ends
+}
+
+// slots counts the calls under way at one target, and queues the rest by arrival.
+type slots struct {
+	target  string
+	used    int
+	waiting []*entry
+}
+
+func newAgenda() agenda { return agenda{entries: map[string]*entry{}} }
+
+func (a *agenda) slotsOf(target string) *slots {
+	for _, s := range a.slots {
+		if s.target == target {
+			return s
+		}
+	}
+	s := &slots{target: target}
+	a.slots = append(a.slots, s)
+	return s
+}
+
+// track notes that an intent has changed, and at which target it holds a slot, if any.
+func (a *agenda) track(in *Intent, target string) {
+	e := a.entries[in.ID]
+	if e == nil {
+		e = &entry{in: in}
+		a.entries[in.ID] = e
+	}
+	if e.holds != nil {
+		e.holds.used--
+		a.busy--
+	}
+	if e.holds, e.wants = nil, nil; target != "" {
+		e.holds = a.slotsOf(target)
+		e.holds.used++
+		a.busy++
+	}
+	if e.asking {
+		a.asking--
+	}
+	if e.asking = in.Approval != nil; e.asking {
+		a.asking++
+	}
+	a.setTimer(e, 0)
+	if !in.Final() {
+		a.wake(e)
+		return
+	}
+	delete(a.entries, in.ID)
+	for _, follower := range e.followers {
+		a.wake(follower)
+	}
+}
+
+func (a *agenda) wake(e *entry) {
+	if !e.ready {
+		e.ready = true
+		a.ready = append(a.ready, e)
+	}
+}
+
+// where returns the live intents that match, oldest first.
+func (a *agenda) where(match func(*Intent) bool) []*Intent {
+	var found []*Intent
+	for _, e := range a.entries {
+		if match(e.in) {
+			found = append(found, e.in)
+		}
+	}
+	slices.SortFunc(found, byAge)
+	return found
+}
+
+func (a *agenda) wakeWhere(match func(*Intent) bool) {
+	for _, in := range a.where(match) {
+		a.wake(a.entries[in.ID])
+	}
+}
+
+func (a *agenda) wait(in *Intent, mv move) {
+	e := a.entries[in.ID]
+	a.setTimer(e, mv.until)
+	if mv.behind != nil {
+		if ahead := a.entries[mv.behind.ID]; e.behind != ahead {
+			e.behind, ahead.followers = ahead, append(ahead.followers, e)
+		}
+	}
+	if mv.slot != "" && e.wants == nil {
+		e.wants = a.slotsOf(mv.slot)
+		e.wants.waiting = append(e.wants.waiting, e)
+	}
+}
+
+// pop returns the next intent to look at, or nil. Those that wait for a slot
+// come first, so that a long intent cannot keep one to itself.
+func (a *agenda) pop(now events.Time, concurrency func(target string) int) *Intent {
+	for _, s := range a.slots {
+		for len(s.waiting) > 0 && s.used < concurrency(s.target) {
+			if e := shift(&s.waiting); e.wants == s {
+				e.wants = nil
+				return e.in
+			}
+		}
+	}
+	for len(a.timers) > 0 && a.timers[0].wake <= now {
+		e := a.timers[0]
+		a.setTimer(e, 0)
+		a.wake(e)
+	}
+	for len(a.ready) > 0 {
+		e := shift(&a.ready)
+		if e.ready = false; !e.in.Final() {
+			return e.in
+		}
+	}
+	return nil
+}
+
+func shift(queue *[]*entry) *entry {
+	e := (*queue)[0]
+	(*queue)[0], *queue = nil, (*queue)[1:]
+	return e
+}
+
+func (a *agenda) wakeAt() events.Time {
+	if len(a.timers) == 0 {
+		return 0
+	}
+	return a.timers[0].wake
+}
+
+func (a *agenda) setTimer(e *entry, at events.Time) {
+	if e.wake != 0 {
+		heap.Remove(&a.timers, e.timer)
+	}
+	if e.wake = at; at != 0 {
+		heap.Push(&a.timers, e)
+	}
+}
+
+type timerHeap []*entry
+
+func (h timerHeap) Len() int           { return len(h) }
+func (h timerHeap) Less(i, j int) bool { return h[i].wake < h[j].wake }
+
+func (h timerHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].timer, h[j].timer = i, j
+}
+
+func (h *timerHeap) Push(x any) {
+	e, _ := x.(*entry)
+	e.timer = len(*h)
+	*h = append(*h, e)
+}
+
+func (h *timerHeap) Pop() any {
+	last := len(*h) - 1
+	e := (*h)[last]
+	(*h)[last], *h = nil, (*h)[:last]
+	return e
+}

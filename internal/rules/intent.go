@@ -1,0 +1,319 @@
+package rules
+
+import (
+	"cmp"
+	"slices"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/catalog"
+)
+
+// A Phase is where an intent is in its life. Its state, as users see it, also
+// depends on what it waits for: see Intent.State.
+type Phase string
+
+// The phases. The last five are final, and are states of the same name.
+const (
+	Proposed     Phase = "proposed"   // an undo that is being planned
+	Authorized   Phase = "authorized" // waiting for approval, then for its locks
+	Checking     Phase = "checking"   // an undo that holds its locks and looks for conflicts
+	Running      Phase = "running"
+	Compensating Phase = "compensating"
+
+	Committed   Phase = "committed"
+	Refused     Phase = "refused"
+	Aborted     Phase = "aborted"
+	Compensated Phase = "compensated"
+	Partial     Phase = "partial"
+)
+
+// States that are not phases.
+const (
+	StateAwaitingApproval = "awaiting_approval"
+	StateUnknown          = "unknown"
+	StateStuck            = "stuck"
+)
+
+// An Intent is the row of one intent, without its steps: those are rows of
+// their own, so that a long undo is never in memory whole.
+type Intent struct {
+	Owner
+	ID       string       `json:"id"`
+	Key      string       `json:"key,omitempty"`
+	Note     string       `json:"note,omitempty"`
+	Session  string       `json:"session,omitempty"`
+	Actor    string       `json:"actor"`
+	Catalog  string       `json:"catalog"`
+	Undo     *events.Undo `json:"undo,omitempty"`
+	Steps    int          `json:"steps"`
+	PlanHash string       `json:"plan_hash,omitempty"`
+	Phase    Phase        `json:"phase"`
+
+	Position     uint64      `json:"position"` // of its first event
+	Last         uint64      `json:"last"`     // of its latest; once it is final, its end
+	ProposedAt   events.Time `json:"proposed_at"`
+	AuthorizedAt events.Time `json:"authorized_at,omitempty"`
+	ApprovedAt   events.Time `json:"approved_at,omitempty"`
+	EndedAt      events.Time `json:"ended_at,omitempty"`
+	Approver     string      `json:"approver,omitempty"`
+
+	Approval *events.ApprovalRequested `json:"approval,omitempty"` // the one that it waits for
+	Shares   []events.Share            `json:"shares,omitempty"`   // an undo's; otherwise each step has its own
+
+	Locks    []string    `json:"locks,omitempty"`  // held from IntentStarted on
+	Wanted   []string    `json:"wanted,omitempty"` // asked for since
+	Queued   uint64      `json:"queued,omitempty"` // its age in the queue for locks
+	QueuedAt events.Time `json:"queued_at,omitempty"`
+
+	At    Progress    `json:"at,omitempty"`
+	Task  Task        `json:"task,omitempty"`  // what a consumer is doing for it now
+	Turn  uint64      `json:"turn,omitempty"`  // position of the event that handed out Task
+	Epoch uint64      `json:"epoch,omitempty"` // in which that was
+	Began bool        `json:"began,omitempty"` // an attempt has been prepared
+	Quiet events.Time `json:"quiet,omitempty"` // until then an unanswered attempt may land, so nothing is unwound
+
+	Restored bool `json:"restored,omitempty"` // it was live in the backup that the ledger came from
+
+	Stop      *events.Failure     `json:"stop,omitempty"`    // why no forward attempt may be prepared
+	Cause     *events.Failure     `json:"cause,omitempty"`   // why it unwinds
+	Refusal   *events.Failure     `json:"refusal,omitempty"` // why it was refused
+	Policy    string              `json:"policy,omitempty"`  // the catalog version that refused or stopped it
+	Stuck     *events.IntentStuck `json:"stuck,omitempty"`
+	Conflicts []events.Conflict   `json:"conflicts,omitempty"`
+
+	Changed  int      `json:"changed,omitempty"`   // steps whose change stands, or stood until an undo
+	Unwound  int      `json:"unwound,omitempty"`   // steps taken back
+	Kept     int      `json:"kept,omitempty"`      // steps that could not be
+	UndoneBy []string `json:"undone_by,omitempty"` // the undos that claimed any of its steps
+
+	Log []Moment `json:"log,omitempty"`
+
+	steps map[int]*Step // a bounded cache
+}
+
+// IsZero lets a finished intent's row leave its Progress out.
+func (p Progress) IsZero() bool { return p.Step == 0 }
+
+// Progress is the call that an intent is at, and how far that has got.
+type Progress struct {
+	events.Ref
+	Stage     Stage       `json:"stage,omitempty"`
+	NotBefore events.Time `json:"not_before,omitempty"`
+	Deadline  events.Time `json:"deadline,omitempty"` // of the latest attempt
+	Delayed   bool        `json:"delayed,omitempty"`  // the capability's delay has begun
+	Force     bool        `json:"force,omitempty"`    // an operator said to overwrite later changes
+
+	// These count since the call began or an operator said "retry".
+	Sends int `json:"sends,omitempty"`
+	Looks int `json:"looks,omitempty"`
+	Tries int `json:"tries,omitempty"` // setbacks in a row that left no doubt
+
+	// Doubt holds from an unknown outcome until the target or a person settles it.
+	Doubt      bool            `json:"doubt,omitempty"`
+	Unanswered int             `json:"unanswered,omitempty"` // attempts that may still land
+	Settled    events.Time     `json:"settled,omitempty"`    // when the last of them no longer can
+	AcceptedAt events.Time     `json:"accepted_at,omitempty"`
+	Reply      events.Payload  `json:"reply,omitempty"`   // the target's "pending"
+	Person     bool            `json:"person,omitempty"`  // the reconciler has given up
+	Why        *events.Failure `json:"why,omitempty"`     // for this reason
+	Ordered    bool            `json:"ordered,omitempty"` // an operator said to send it again
+}
+
+// A Stage is what a call needs next.
+type Stage string
+
+// The stages of a call.
+const (
+	StageStart  Stage = ""       // its read, if any, and first attempt
+	StageResend Stage = "resend" // another attempt, with all as frozen
+	StageSettle Stage = "settle" // the reconciler
+	StageCheck  Stage = "check"  // the read after it
+)
+
+// A Task is work that the writer has handed to a consumer.
+type Task string
+
+// The tasks.
+const (
+	TaskRead      Task = "read"   // executor
+	TaskCall      Task = "call"   // executor
+	TaskCheck     Task = "check"  // executor
+	TaskSettle    Task = "settle" // reconciler
+	TaskPlan      Task = "plan"   // compensator: the inverses of an intent that unwinds
+	TaskPlanUndo  Task = "undo"   // compensator: the steps of an undo
+	TaskCheckUndo Task = "verify" // compensator: an undo's conflicts
+)
+
+// Final reports whether the intent has ended.
+func (in *Intent) Final() bool { return in.EndedAt != 0 }
+
+// NeedsPerson reports whether the intent will not move until someone acts.
+func (in *Intent) NeedsPerson() bool {
+	return in.Approval != nil || in.Stuck != nil || in.At.Person || in.Restored
+}
+
+// State is the intent's state as users see it.
+func (in *Intent) State() string {
+	switch {
+	case in.Restored:
+		return StateUnknown
+	case in.Stuck != nil:
+		return StateStuck
+	case in.At.Doubt:
+		return StateUnknown
+	case in.Approval != nil:
+		return StateAwaitingApproval
+	case in.Phase == Authorized:
+		return string(Proposed)
+	case in.Phase == Checking:
+		return string(Running)
+	}
+	return string(in.Phase)
+}
+
+func (in *Intent) holdsLocks() bool {
+	return in.Phase == Checking || in.Phase == Running || in.Phase == Compensating
+}
+
+// A Step is the row of one step. An undo's step has no Forward call: it
+// consists of the Inverses of the step that it Undoes.
+type Step struct {
+	Name     string        `json:"name,omitempty"`
+	Class    events.Class  `json:"class,omitempty"`
+	Bind     []events.Bind `json:"bind,omitempty"`
+	Forward  Action        `json:"forward,omitempty"`
+	Inverses []Action      `json:"inverses,omitempty"`
+	Round    int           `json:"round,omitempty"` // Inverses before this index were run, then forced again
+
+	Shares   []events.Share `json:"shares,omitempty"` // held, until it applies or is known not to
+	Approved *Approved      `json:"approved,omitempty"`
+	Waiver   string         `json:"waiver,omitempty"`
+
+	PlanError     *events.Failure   `json:"plan_error,omitempty"` // why it has no Inverses
+	Conflicts     []events.Conflict `json:"conflicts,omitempty"`  // behind a PlanError
+	Kept          *events.Failure   `json:"kept,omitempty"`
+	CompensatedAt events.Time       `json:"compensated_at,omitempty"`
+	Restored      bool              `json:"restored,omitempty"` // the prior state was read back
+	Vouched       bool              `json:"vouched,omitempty"`  // an operator said that an inverse is done, and no read confirmed it
+
+	// A step, its undo, the undo of that, and so on form a chain, in which each
+	// is claimed once. Depth counts from 0, so the first step is in force exactly
+	// when the last one's Depth is even.
+	Undoes    *events.StepID `json:"undoes,omitempty"`
+	UndoneBy  *events.StepID `json:"undone_by,omitempty"`
+	Depth     int            `json:"depth,omitempty"`
+	Catalog   string         `json:"catalog,omitempty"`   // an undo's step: that of the chain's first step
+	Session   string         `json:"session,omitempty"`   // likewise
+	Resources []string       `json:"resources,omitempty"` // likewise
+
+	Log []Moment `json:"log,omitempty"`
+}
+
+// Approved is what a person's yes covers for one step.
+type Approved struct {
+	PlanHash string      `json:"plan_hash"`
+	Rules    []string    `json:"rules,omitempty"`
+	Final    bool        `json:"final,omitempty"`  // the arguments shown had nothing left to bind
+	Digest   string      `json:"digest,omitempty"` // of the prior state shown
+	Expires  events.Time `json:"expires"`
+}
+
+// The states of an Action. Users also see "compensated" and "skipped", which belong to the step.
+const (
+	ActionPrepared = "prepared"
+	ActionApplied  = "applied"
+	ActionFailed   = "failed"
+	ActionUnknown  = "unknown"
+)
+
+// An Action is one call and what came of it.
+type Action struct {
+	Op        string          `json:"op"`
+	Args      events.Payload  `json:"args,omitempty"`
+	Resources []string        `json:"resources,omitempty"`
+	State     string          `json:"state,omitempty"` // empty until its first attempt
+	Error     *events.Failure `json:"error,omitempty"`
+
+	// Frozen at the first attempt.
+	Key    string         `json:"key,omitempty"`
+	Now    events.Time    `json:"now,omitempty"`
+	Before events.Payload `json:"before,omitempty"`
+
+	Attempts  int             `json:"attempts,omitempty"`
+	AppliedAt events.Time     `json:"applied_at,omitempty"`
+	Position  uint64          `json:"position,omitempty"` // of StepApplied
+	Result    events.Payload  `json:"result,omitempty"`
+	After     events.Payload  `json:"after,omitempty"`
+	Changes   []events.Change `json:"changes,omitempty"`
+	Unchanged bool            `json:"unchanged,omitempty"` // it applied, and is known to have changed nothing
+}
+
+// IsZero lets an undo's step leave its Forward call out.
+func (a Action) IsZero() bool { return a.Op == "" }
+
+// Touched returns the resources that an applied call changed.
+func (a *Action) Touched() []string {
+	if a.State != ActionApplied || a.Unchanged {
+		return nil
+	}
+	if len(a.Changes) == 0 {
+		return a.Resources
+	}
+	touched := make([]string, len(a.Changes))
+	for i, c := range a.Changes {
+		touched[i] = c.Resource
+	}
+	return touched
+}
+
+// Action returns the step's own call for 0, else that inverse.
+func (st *Step) Action(inverse int) *Action {
+	if inverse == 0 {
+		return &st.Forward
+	}
+	return &st.Inverses[inverse-1]
+}
+
+// Calls returns the calls that make up the step's own effect: its Forward call,
+// or in an undo its Inverses.
+func (st *Step) Calls() []Action {
+	if st.Undoes != nil {
+		return st.Inverses[st.Round:]
+	}
+	return []Action{st.Forward}
+}
+
+// Stands reports whether the step changed something and its own intent left it so.
+func (st *Step) Stands() bool {
+	if st.Undoes != nil {
+		return st.CompensatedAt != 0
+	}
+	return st.Forward.State == ActionApplied && !st.Forward.Unchanged && st.CompensatedAt == 0
+}
+
+// PartlyUnwound reports whether an inverse of the step applied, or may have.
+func (st *Step) PartlyUnwound() bool {
+	return slices.ContainsFunc(st.Inverses, func(a Action) bool { return a.State == ActionApplied || a.State == ActionUnknown })
+}
+
+// A Snapshot is a copy of an intent with its first StepsMax steps, safe to keep.
+type Snapshot struct {
+	Intent
+	StepRows []Step
+	Opened   *events.SessionOpened // nil for an operator's undo
+	Previews []events.Preview      // in a dry run
+
+	catalogs map[string]*catalog.Catalog
+}
+
+// Capability returns the definition that one of a step's calls runs under.
+func (s *Snapshot) Capability(st *Step, op string) *catalog.Capability {
+	return definition(s.catalogs[cmp.Or(st.Catalog, s.Catalog)], op)
+}
+
+func definition(c *catalog.Catalog, op string) *catalog.Capability {
+	if found := c.Capabilities[op]; found != nil {
+		return found
+	}
+	return &catalog.Capability{Op: op, Target: &catalog.Target{}} // only a refused step has none
+}

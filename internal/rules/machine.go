@@ -1,0 +1,199 @@
+package rules
+
+import (
+	"example.com/amends/events"
+)
+
+// A Command asks for a decision. Deciding changes nothing: the Machine applies
+// the events that come of it.
+type Command interface {
+	decide(m *Machine, now events.Time) decision
+}
+
+// A decision is events that stand or fall together, so they share a frame.
+type decision struct {
+	intent string
+	actor  string // of the first event; empty for the ledger itself
+	bodies []events.Body
+	halts  []events.Body // follow bodies, and belong to no intent
+
+	rejected *events.Failure // instead of bodies: the command cannot be taken
+	verb     string          // that was rejected
+}
+
+func rejected(by Principal, verb string, why *events.Failure) decision {
+	return decision{actor: by.Actor(), verb: verb, rejected: why}
+}
+
+// A Reply is the answer to a Command. It holds once its frame is durable.
+type Reply struct {
+	Intent   string          // the intent that the command made or concerns
+	Position uint64          // of the ledger's last event
+	Rejected *events.Failure // why the command was not taken
+}
+
+// A Machine is a State with all that the one writer needs besides: the lock
+// table, the targets' slots, and what each live intent waits for. It rebuilds
+// those from the State, so a restart loses nothing.
+type Machine struct {
+	*State
+	position uint64
+	record   func(*events.Event) error
+
+	agenda   agenda
+	locks    lockTable
+	refusals refusalRate
+	trips    tripwires
+	draining bool
+}
+
+// NewMachine continues from a State that is at the given position. It passes
+// each new event to record before applying it; record may replace its payloads
+// with their stored form.
+func NewMachine(s *State, position uint64, record func(*events.Event) error) *Machine {
+	m := &Machine{State: s, position: position, record: record, agenda: newAgenda(), locks: newLockTable()}
+	for _, in := range s.Live() {
+		m.track(in)
+	}
+	return m
+}
+
+// Position returns that of the last event.
+func (m *Machine) Position() uint64 { return m.position }
+
+// Drain stops the handing out of reads and calls, ahead of a clean shutdown.
+func (m *Machine) Drain() { m.draining = true }
+
+// Busy returns how many reads, calls and look-ups are under way.
+func (m *Machine) Busy() int { return m.agenda.busy }
+
+// Do decides a command and applies its events. After an error the Machine is
+// unusable, and none of the events since the last frame may be stored.
+func (m *Machine) Do(c Command, now events.Time) (Reply, error) {
+	d := c.decide(m, now)
+	if m.Err() != nil {
+		return Reply{}, m.Err()
+	}
+	d = m.limitRefusals(d, now)
+	m.emit(d, now)
+	if read, ok := c.(ReadReport); ok && len(d.bodies) > 0 {
+		m.follow(read, now)
+	}
+	return Reply{Intent: d.intent, Position: m.position, Rejected: d.rejected}, m.Err()
+}
+
+// Advance makes one decision that needs no command, such as starting the next
+// step. It reports whether there may be more. Call it until there is none
+// before the next Do.
+func (m *Machine) Advance(now events.Time) (more bool, err error) {
+	if bodies := append(m.refusals.due(now, m.draining), m.trips.due(m.State)...); len(bodies) > 0 {
+		m.emit(decision{halts: bodies}, now)
+		return true, m.Err()
+	}
+	in := m.agenda.pop(now, m.concurrency)
+	if in == nil {
+		return false, m.Err()
+	}
+	m.play(in, m.next(in, now), now)
+	return true, m.Err()
+}
+
+// WakeAt returns when Advance next has something to do by time alone, or 0.
+func (m *Machine) WakeAt() events.Time {
+	return earliest(m.agenda.wakeAt(), m.refusals.wakeAt())
+}
+
+func earliest(a, b events.Time) events.Time {
+	if a == 0 || b == 0 {
+		return a + b
+	}
+	return min(a, b)
+}
+
+// A move is what an intent does next: some events, or else a wait.
+type move struct {
+	bodies []events.Body
+	until  events.Time // look again then
+	behind *Intent     // or when this one ends
+	slot   string      // or when this target has a free slot
+}
+
+func do(bodies ...events.Body) move { return move{bodies: bodies} }
+
+func (m *Machine) play(in *Intent, mv move, now events.Time) {
+	if len(mv.bodies) == 0 {
+		m.agenda.wait(in, mv)
+		return
+	}
+	m.emit(decision{intent: in.ID, bodies: mv.bodies}, now)
+}
+
+func (m *Machine) emit(d decision, now events.Time) {
+	actor := d.actor
+	for _, body := range d.bodies {
+		m.append(events.Event{Time: now, Actor: actor, Intent: d.intent, Body: body})
+		if _, resolved := body.(*events.IntentResolved); !resolved {
+			actor = "" // what follows an operator's resolution is the operator's word too
+		}
+	}
+	if d.intent != "" && len(d.bodies) > 0 && m.Err() == nil {
+		m.track(m.Intent(d.intent))
+	}
+	for _, body := range d.halts {
+		m.append(events.Event{Time: now, Body: body})
+	}
+}
+
+func (m *Machine) append(e events.Event) {
+	if m.Err() != nil {
+		return
+	}
+	if e.Position = m.position + 1; e.Actor == "" {
+		e.Actor = self
+	}
+	if in := m.live[e.Intent]; in != nil {
+		e.Cause = in.Last
+	}
+	if err := m.record(&e); err != nil {
+		m.fail(err)
+		return
+	}
+	m.position++
+	if m.Apply(e) != nil {
+		return
+	}
+	m.trips.observe(m.State, e)
+	switch b := e.Body.(type) {
+	case *events.EpochStarted:
+		for _, in := range m.agenda.where(func(*Intent) bool { return true }) {
+			m.track(in) // the tasks of earlier epochs hold no slots
+		}
+	case *events.CatalogLoaded, *events.HaltPlaced, *events.HaltLifted:
+		m.agenda.wakeWhere(func(*Intent) bool { return true })
+	case *events.SessionClosed:
+		m.agenda.wakeWhere(func(in *Intent) bool { return in.Session == b.Session })
+	}
+}
+
+// track brings the lock table and the agenda in line with an intent that has changed.
+func (m *Machine) track(in *Intent) {
+	m.locks.track(in)
+	slot := ""
+	switch in.Task {
+	case TaskRead, TaskCall, TaskCheck, TaskSettle:
+		if in.Epoch == m.Tenant().Epoch {
+			slot = targetOf(m.action(in).Op)
+		}
+	}
+	m.agenda.track(in, slot)
+}
+
+// action returns the call that an intent is at.
+func (s *State) action(in *Intent) *Action { return s.Step(in, in.At.Step).Action(in.At.Inverse) }
+
+func (m *Machine) concurrency(target string) int {
+	if t := m.Current().Targets[target]; t != nil {
+		return t.Concurrency
+	}
+	return 1
+}

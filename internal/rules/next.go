@@ -1,0 +1,168 @@
+package rules
+
+import (
+	"cmp"
+	"slices"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/catalog"
+)
+
+// next decides what an intent does now. It looks only at the state, never at
+// what happened last, so it serves a restart as it serves any other moment.
+func (m *Machine) next(in *Intent, now events.Time) move {
+	switch {
+	case in.Restored:
+		return move{}
+	case in.Task != "" && in.Epoch != m.Tenant().Epoch:
+		return m.resume(in, now)
+	case in.Task != "", in.Stuck != nil, in.At.Person:
+		return move{}
+	case in.Approval != nil:
+		return m.awaitApproval(in, now)
+	case in.Phase == Authorized:
+		return m.start(in, now)
+	case in.At.Stage == StageSettle:
+		return m.atTarget(in, now, &events.StepReconciling{Ref: in.At.Ref})
+	case in.Phase == Compensating || in.Undo != nil:
+		return m.unwind(in, now)
+	}
+	return m.forward(in, now)
+}
+
+// resume takes over a task that an earlier epoch handed out.
+func (m *Machine) resume(in *Intent, now events.Time) move {
+	switch {
+	case in.Task == TaskCall:
+		return do(m.unanswered(in, failure("interrupted", "Amends stopped while this call was open"), now, true)...)
+	case in.Task == TaskPlanUndo && in.Steps > 0:
+		return m.stop(in, failure("interrupted", "Amends stopped while it planned this undo; nothing changed, so send it again"))
+	case in.Task == TaskRead || in.Task == TaskCheck || in.Task == TaskSettle:
+		return m.atTarget(in, now, &events.IntentResumed{})
+	}
+	return do(&events.IntentResumed{})
+}
+
+func (m *Machine) awaitApproval(in *Intent, now events.Time) move {
+	if now >= in.Approval.Expires {
+		return m.expire(in, in.Approval.PlanHash, refusal(CodeExpired, in.Approval.Asks[0].Rule,
+			"nobody approved the plan by %s; submit it again if it is still wanted", in.Approval.Expires))
+	}
+	// A halt is left for the start, so that a short one does not end a long wait.
+	if why := m.withdrawn(in, now); why != nil {
+		return m.stop(in, why)
+	}
+	return move{until: in.Approval.Expires}
+}
+
+func (m *Machine) expire(in *Intent, planHash string, why *events.Failure) move {
+	return do(slices.Concat([]events.Body{&events.ApprovalExpired{PlanHash: planHash}}, m.stop(in, why).bodies)...)
+}
+
+// stop refuses an intent of which nothing has run, and otherwise has it unwind.
+func (m *Machine) stop(in *Intent, why *events.Failure) move {
+	if in.Began {
+		return do(&events.IntentStopped{Cause: *why, Catalog: m.Tenant().Catalog})
+	}
+	return do(&events.IntentRefused{Refusal: *why, Catalog: m.Tenant().Catalog})
+}
+
+// start takes all of an intent's locks together.
+func (m *Machine) start(in *Intent, now events.Time) move {
+	if why := cmp.Or(m.withdrawn(in, now), m.haltedFrom(in, 1)); why != nil {
+		return m.stop(in, why)
+	}
+	return m.lock(in, in.Locks, now, &events.IntentStarted{})
+}
+
+func (m *Machine) lock(in *Intent, names []string, now events.Time, taken events.Body) move {
+	blocker, name := m.locks.blocker(in, names)
+	wait := m.Current().Limits.LockWait
+	switch expires := in.QueuedAt.Add(wait); {
+	case blocker == nil:
+		return do(taken)
+	case in.holdsLocks() && m.locks.deadlocked(in):
+		return m.stop(in, refusal(CodeConflict, "deadlock",
+			"this intent and intent %s each need what the other holds (%s); submit it again", blocker.ID, name))
+	case now >= expires:
+		return m.stop(in, refusal(CodeConflict, "lock_wait",
+			"%s was still locked after %s, behind intent %s (%s); submit again when that has ended", name, wait, blocker.ID, blocker.State()))
+	default:
+		return move{until: expires, behind: blocker}
+	}
+}
+
+// atTarget makes a move once the current call's target can take it.
+func (m *Machine) atTarget(in *Intent, now events.Time, body events.Body) move {
+	if wait, must := m.waitForTarget(in, now); must {
+		return wait
+	}
+	return do(body)
+}
+
+func (m *Machine) waitForTarget(in *Intent, now events.Time) (wait move, must bool) {
+	target := targetOf(m.action(in).Op)
+	switch {
+	case m.draining, m.Halt(events.Scope{Target: target}) != nil:
+		return move{}, true
+	case now < in.At.NotBefore:
+		return move{until: in.At.NotBefore}, true
+	case m.agenda.slotsOf(target).used >= m.concurrency(target):
+		return move{slot: target}, true
+	}
+	return move{}, false
+}
+
+// Capability returns the definition that one of a step's calls runs under.
+func (s *State) Capability(in *Intent, st *Step, op string) *catalog.Capability {
+	return definition(s.Catalog(cmp.Or(st.Catalog, in.Catalog)), op)
+}
+
+// capability returns that of the call that an intent is at.
+func (s *State) capability(in *Intent) *catalog.Capability {
+	return s.Capability(in, s.Step(in, in.At.Step), s.action(in).Op)
+}
+
+// Bounds of the lists in a Summary, which has to fit one message.
+const (
+	summaryBytesMax  = 256 << 10
+	summaryUndoesMax = 1000
+)
+
+// finish ends an intent that has nothing left to run.
+func (m *Machine) finish(in *Intent) move {
+	summary := m.summarize(in)
+	switch {
+	case in.Kept > 0:
+		return do(&events.IntentPartial{Summary: summary})
+	case in.Phase == Running:
+		return do(&events.IntentCommitted{Summary: summary})
+	case in.Unwound > 0:
+		return do(&events.IntentCompensated{Summary: summary})
+	}
+	return do(&events.IntentAborted{Summary: summary})
+}
+
+func (m *Machine) summarize(in *Intent) events.Summary {
+	sum := events.Summary{Key: in.Key, Session: in.Session, Agent: in.Agent, Requester: in.Requester, Resources: []string{}}
+	size, listed := 0, map[string]bool{}
+	for n := 1; n <= in.Steps && !sum.Truncated; n++ {
+		st := m.Step(in, n)
+		if !st.Stands() {
+			continue
+		}
+		if st.Undoes != nil && !slices.Contains(sum.Undoes, st.Undoes.Intent) {
+			sum.Undoes = append(sum.Undoes, st.Undoes.Intent)
+		}
+		for _, call := range st.Calls() {
+			for _, name := range call.Touched() {
+				if !listed[name] && size < summaryBytesMax {
+					listed[name], size = true, size+len(name)
+					sum.Resources = append(sum.Resources, name)
+				}
+			}
+		}
+		sum.Truncated = size >= summaryBytesMax || n < in.Steps && len(sum.Undoes) == summaryUndoesMax
+	}
+	return sum
+}

@@ -1,0 +1,118 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/amends/events"
+)
+
+// Past any of these, refusals are counted rather than recorded one by one.
+const (
+	RefusalsPerSecondMax       = 200 // of one principal
+	tenantRefusalsPerSecondMax = 2000
+	refusalBytesPerHourMax     = 64 << 20
+)
+
+const (
+	refusalBytes       = 1024 // what a refusal takes to store, apart from its steps
+	refusedStepBytes   = 256  // and each step, apart from its arguments
+	refusalMessageMax  = 2048
+	countedRefusalsMax = 100 // rows in one event; the rest share the last
+)
+
+// refusalRate keeps a flood of refusals from filling the disk.
+type refusalRate struct {
+	second   events.Time // when the present second began
+	recorded map[string]int
+	total    int
+	hour     events.Time
+	bytes    int
+
+	counts    []events.RefusalCount
+	countedAt events.Time
+}
+
+// limitRefusals gives a rejected command its event, and replaces a refusal
+// that comes too fast with a count.
+func (m *Machine) limitRefusals(d decision, now events.Time) decision {
+	why, size := d.rejected, refusalBytes
+	if len(d.bodies) == 2 {
+		proposed, _ := d.bodies[0].(*events.IntentProposed)
+		if refused, _ := d.bodies[1].(*events.IntentRefused); proposed != nil && refused != nil {
+			why, size = &refused.Refusal, size+len(proposed.Note)
+			for _, step := range proposed.Steps {
+				size += refusedStepBytes*(1+len(step.Bind)) + len(step.Args.JSON)
+			}
+		}
+	}
+	switch {
+	case why == nil || why.Code == CodeStale:
+		return d
+	case why.Code == CodeOverloaded: // recording each would add to the load
+		m.refusals.count(d.actor, why.Code, now)
+		return d
+	case !m.refusals.admit(d.actor, size, now):
+		m.refusals.count(d.actor, why.Code, now)
+		m.trips.refusal(m.State, d.actor, now)
+		return decision{rejected: refusal(CodeRateLimited, "refusal_rate",
+			"too many requests are being refused, so this one is only counted; slow down. It was refused because: %s", why.Message)}
+	case d.rejected != nil:
+		recorded := *why
+		if len(recorded.Message) > refusalMessageMax {
+			recorded.Message = strings.ToValidUTF8(recorded.Message[:refusalMessageMax], "") + "…"
+		}
+		d.bodies = []events.Body{&events.RequestRefused{Verb: d.verb, Refusal: recorded, Catalog: m.Tenant().Catalog}}
+	}
+	return d
+}
+
+func (r *refusalRate) admit(actor string, size int, now events.Time) bool {
+	if now >= r.second.Add(time.Second) || now < r.second {
+		r.second, r.recorded, r.total = now, map[string]int{}, 0
+	}
+	if now >= r.hour.Add(time.Hour) {
+		r.hour, r.bytes = now, 0
+	}
+	if r.recorded[actor] >= RefusalsPerSecondMax || r.total >= tenantRefusalsPerSecondMax || r.bytes >= refusalBytesPerHourMax {
+		return false
+	}
+	r.recorded[actor]++
+	r.total, r.bytes = r.total+1, r.bytes+size
+	return true
+}
+
+func (r *refusalRate) count(actor, code string, now events.Time) {
+	if len(r.counts) == 0 {
+		r.countedAt = now
+	}
+	find := func() int {
+		return slices.IndexFunc(r.counts, func(c events.RefusalCount) bool { return c.Actor == actor && c.Code == code })
+	}
+	if find() < 0 && len(r.counts) >= countedRefusalsMax-1 {
+		actor, code = "others", "any"
+	}
+	if i := find(); i >= 0 {
+		r.counts[i].Count++
+	} else {
+		r.counts = append(r.counts, events.RefusalCount{Actor: actor, Code: code, Count: 1})
+	}
+}
+
+func (r *refusalRate) wakeAt() events.Time {
+	if len(r.counts) == 0 {
+		return 0
+	}
+	return r.countedAt.Add(time.Second)
+}
+
+// due returns the event for the counts, once they are a second old or there is no more time.
+func (r *refusalRate) due(now events.Time, draining bool) []events.Body {
+	if len(r.counts) == 0 || now < r.wakeAt() && !draining {
+		return nil
+	}
+	counted := &events.RefusalsCounted{Counts: r.counts}
+	r.counts = nil
+	return []events.Body{counted}
+}

@@ -1,0 +1,97 @@
+package rules
+
+import (
+	"hash/fnv"
+	"time"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/catalog"
+)
+
+// retryAfterMax is the longest wait that a target may ask for. Past it, a call
+// that is known not to have applied is given up.
+const retryAfterMax = 15 * time.Minute
+
+// pause returns the back-off after a number of setbacks. It doubles up to a
+// bound, and the seed spreads it over its upper half: jitter that replays.
+func pause(b catalog.Backoff, setbacks int, seed string) time.Duration {
+	d := b.First
+	for ; setbacks > 0 && d < b.Max; setbacks-- {
+		d *= 2
+	}
+	d = min(d, b.Max)
+	h := fnv.New64a()
+	h.Write([]byte(seed))
+	return d/2 + time.Duration(h.Sum64()%uint64(d/2+1))
+}
+
+// backoff returns the settings in force for the current call's target. They
+// are today's where it still exists, since they say nothing of what a call means.
+func (s *State) backoff(in *Intent) catalog.Backoff {
+	t := s.capability(in).Target
+	if today := s.Current().Targets[t.Name]; today != nil {
+		return today.Backoff
+	}
+	return t.Backoff
+}
+
+func (m *Machine) retryAt(in *Intent, setbacks int, atLeast time.Duration, now events.Time) events.Time {
+	seed := CallKey(in.ID, events.Ref{Step: in.At.Step, Inverse: setbacks})
+	return now.Add(max(pause(m.backoff(in), setbacks, seed), min(atLeast, retryAfterMax)))
+}
+
+// setback answers a read that failed, or an attempt known not to have applied:
+// back off and try again, within bounds.
+func (m *Machine) setback(in *Intent, why *events.Failure, retryAfter time.Duration, now events.Time) []events.Body {
+	if in.At.Tries+1 < m.backoff(in).Tries && retryAfter <= retryAfterMax {
+		return []events.Body{&events.StepDeferred{Ref: in.At.Ref, Error: *why, Until: m.retryAt(in, in.At.Tries, retryAfter, now)}}
+	}
+	return m.giveUp(in, why, nil)
+}
+
+// giveUp ends the tries of a call. A step then fails; an inverse, or the read
+// after a call that did apply, waits for an operator.
+func (m *Machine) giveUp(in *Intent, why *events.Failure, conflicts []events.Conflict) []events.Body {
+	failed := &events.StepFailed{Ref: in.At.Ref, Error: *why}
+	switch {
+	case in.At.Stage == StageCheck:
+		return []events.Body{m.obstructed(in, failure("unverified", "the call applied, but its effect could not be read back: %s", why.Message), nil)}
+	case in.At.Inverse == 0:
+		return []events.Body{failed}
+	}
+	return []events.Body{failed, m.obstructed(in, why, conflicts)}
+}
+
+// unanswered answers an attempt that may have applied, and may yet.
+// With ended, the process that made the call is gone.
+func (m *Machine) unanswered(in *Intent, why *events.Failure, now events.Time, ended bool) []events.Body {
+	c := m.capability(in)
+	if c.Class == events.Read {
+		return m.setback(in, why, 0, now) // a read has no effect to be in doubt about
+	}
+	unknown := m.stillUnknown(in, why, now)
+	if unknown.Settled = in.At.Deadline.Add(c.Settle); ended && c.BuiltIn && c.Target.Type == catalog.Files {
+		unknown.Settled = 0 // its system calls ended with it
+	}
+	return []events.Body{unknown}
+}
+
+// stillUnknown sends the current call to the reconciler.
+func (m *Machine) stillUnknown(in *Intent, why *events.Failure, now events.Time) *events.StepUnknown {
+	return &events.StepUnknown{Ref: in.At.Ref, Error: *why, Until: m.retryAt(in, max(in.At.Sends-1, 0), 0, now)}
+}
+
+// keyLapsed keeps a resend from going out after the target may have forgotten
+// its key, however long ago the reconciler found it safe.
+func (m *Machine) keyLapsed(in *Intent, now events.Time) *events.StepUnknown {
+	if !in.At.Doubt || in.At.Ordered || KeyHolds(m.capability(in), m.action(in).Now, now) {
+		return nil
+	}
+	return m.stillUnknown(in, failure("key_lapsed", "the target may have forgotten this call's key, so sending it again is no longer safe"), now)
+}
+
+// KeyHolds reports whether a target will still know a key that was first sent
+// at first, whenever an attempt that is prepared now reaches it.
+func KeyHolds(c *catalog.Capability, first, now events.Time) bool {
+	return now.Add(c.Timeout+c.Settle) < first.Add(c.KeyLifetime)
+}

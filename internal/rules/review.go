@@ -1,0 +1,124 @@
+package rules
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/authority"
+	"example.com/amends/internal/expr"
+	"example.com/amends/internal/userjson"
+)
+
+// A Plan is a list of steps as judged by one session's authority. Judging needs
+// no state but that, so it is done outside the writer, and in parallel.
+type Plan struct {
+	Catalog     string // the version that it was judged under
+	Steps       []events.Step
+	Fingerprint string
+	Refusal     *events.Failure
+
+	Asks     []events.Ask
+	Expires  time.Duration
+	Waivers  []events.Ask
+	Claims   []authority.Claim
+	Locks    []string         // beyond the steps' resources
+	Previews []events.Preview // what the approver is shown
+
+	definitions []byte
+}
+
+// Review judges steps whose arguments are inline, and fills in their classes and resources.
+func Review(a authority.Authority, v Vault, intent string, steps []events.Step, now events.Time) Plan {
+	p := Plan{Catalog: a.Current.Version, Steps: slices.Clone(steps), Fingerprint: fingerprint(v, steps)}
+	for i := range p.Steps {
+		if p.Refusal = p.review(a, intent, i+1, now); p.Refusal != nil {
+			break
+		}
+	}
+	return p
+}
+
+// Scope returns what expressions see of step n before it runs.
+func (p *Plan) Scope(a authority.Authority, intent string, n int, now events.Time) expr.Scope {
+	return expr.Scope{Args: p.Steps[n-1].Args.JSON, Key: CallKey(intent, events.Ref{Step: n}), Session: a.Session, Now: now.Std()}
+}
+
+func (p *Plan) review(a authority.Authority, intent string, n int, now events.Time) *events.Failure {
+	step := &p.Steps[n-1]
+	c := a.Current.Capabilities[step.Op]
+	if why := a.Forbids(step.Op); why != nil {
+		if c == nil && a.Opened.Capabilities[step.Op] == nil {
+			why.Code = CodeSchema
+		}
+		why.Message = fmt.Sprintf("step %d, op: %s", n, why.Message)
+		return atStep(n, why)
+	}
+	q := authority.Question{Step: n, Op: step.Op, Class: c.Class, Scope: p.Scope(a, intent, n, now), Known: knownAtOnce}
+	rehearsed := q.Known
+	for _, b := range step.Bind {
+		q.Bound, rehearsed = append(q.Bound, b.To), rehearsed&^expr.Args
+	}
+	err := c.Validate(q.Scope.Args, q.Bound)
+	if err == nil {
+		step.Resources, err = c.Resources(q.Scope, q.Known, q.Bound)
+	}
+	if err == nil && c.ClassUses()&^rehearsed == 0 {
+		q.Class, _, err = c.ClassFor(q.Scope)
+	}
+	if err == nil {
+		err = c.Rehearse(q.Scope, rehearsed)
+	}
+	if err != nil {
+		return badStep(n, step.Op, err)
+	}
+	step.Class, p.definitions = q.Class, append(p.definitions, c.Digest...)
+	return p.Add(n, a.Judge(q))
+}
+
+// Add takes the ruling on step n into the plan, and returns its refusal, if any.
+func (p *Plan) Add(n int, r authority.Ruling) *events.Failure {
+	if r.Refusal != nil {
+		r.Refusal.Message = fmt.Sprintf("step %d: %s", n, r.Refusal.Message)
+		return r.Refusal
+	}
+	p.Asks, p.Claims = append(p.Asks, r.Asks...), append(p.Claims, r.Claims...)
+	if r.Waiver != "" {
+		p.Waivers = append(p.Waivers, events.Ask{Step: n, Rule: r.Waiver})
+	}
+	if r.Expires != 0 && (p.Expires == 0 || r.Expires < p.Expires) {
+		p.Expires = r.Expires
+	}
+	return nil
+}
+
+// fingerprint is the same for the same steps, in any key order or spacing.
+func fingerprint(v Vault, steps []events.Step) string {
+	var text bytes.Buffer
+	for _, step := range steps {
+		args, err := userjson.Canonical(step.Args.JSON)
+		if err != nil {
+			args = step.Args.JSON
+		}
+		fmt.Fprintf(&text, "%q %d %s", step.Op, len(step.Bind), args)
+		binds := make([]string, len(step.Bind))
+		for i, b := range step.Bind {
+			binds[i] = fmt.Sprintf("%q %d %q", b.To, b.Step, b.From)
+		}
+		slices.Sort(binds)
+		fmt.Fprintln(&text, binds)
+	}
+	return v.Digest(text.Bytes())
+}
+
+// hash is what an approver approves: the arguments, the definitions of the
+// capabilities and their targets, and any prior state shown.
+func (p *Plan) hash(v Vault) string {
+	text := append([]byte(p.Fingerprint), p.definitions...)
+	for _, preview := range p.Previews {
+		text = fmt.Appendf(text, " %d %s", preview.Step, preview.Digest)
+	}
+	return v.Digest(text)
+}

@@ -1,0 +1,183 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/amends/events"
+)
+
+// Submit proposes an intent.
+type Submit struct {
+	ID, Session, Key, Note string
+	Plan                   Plan
+}
+
+func (c Submit) decide(m *Machine, now events.Time) decision {
+	by := Principal{Role: RoleAgent, Name: c.Session}
+	session := m.Session(c.Session)
+	if session == nil {
+		return rejected(by, "submit", failure(CodeNotFound, "there is no session %s", c.Session))
+	}
+	if d, repeated := m.repeat(by, "submit", session.Owner(), c.Key, c.Plan.Fingerprint); repeated {
+		return d
+	}
+	if why := cmp.Or(m.stale(c.Plan.Catalog), m.overloaded(len(c.Plan.Asks) > 0)); why != nil {
+		return rejected(by, "submit", why)
+	}
+	c.Plan.Refusal = cmp.Or(m.planOnly(c.Session), c.Plan.Refusal)
+	return decision{intent: c.ID, actor: by.Actor(), bodies: c.events(m.State, now)}
+}
+
+func (s *State) planOnly(id string) *events.Failure {
+	if session := s.Session(id); session == nil || !session.Opened.Grant.PlanOnly {
+		return nil
+	}
+	return refusal(CodeAuthority, "plan_only", "this session may only plan; set dry_run to true, or ask the host for a full session")
+}
+
+func (c Submit) events(s *State, now events.Time) []events.Body {
+	plan := c.Plan
+	proposed := &events.IntentProposed{Session: c.Session, Key: c.Key, Note: c.Note, Catalog: plan.Catalog, Steps: slices.Clone(plan.Steps)}
+	if c.Key != "" {
+		proposed.Fingerprint = plan.Fingerprint
+	}
+	plan.Refusal = cmp.Or(s.Barred(c.Session, plan.Steps, now), plan.Refusal)
+	verdict := s.verdict(c.Session, plan, now)
+	if _, refused := verdict[0].(*events.IntentRefused); refused {
+		abridge(proposed.Steps)
+	}
+	return append([]events.Body{proposed}, verdict...)
+}
+
+// Barred says why a session may not start these steps whatever they are: it has lapsed, or a halt covers them.
+func (s *State) Barred(session string, steps []events.Step, now events.Time) *events.Failure {
+	if why := s.lapsed(session, now); why != nil || len(s.haltsByScope()) == 0 {
+		return why
+	}
+	ops := make([]string, len(steps))
+	for i, step := range steps {
+		ops[i] = step.Op
+	}
+	return s.halted(session, s.Session(session).Opened.Agent, ops)
+}
+
+// verdict refuses a plan, or reserves its budgets and authorizes it.
+func (s *State) verdict(session string, plan Plan, now events.Time) []events.Body {
+	var shares []events.Share
+	if plan.Refusal == nil {
+		shares, plan.Refusal = s.reserve(plan.Claims, now)
+	}
+	if plan.Refusal != nil {
+		return []events.Body{&events.IntentRefused{Refusal: *plan.Refusal, Catalog: s.Tenant().Catalog}}
+	}
+	hash := plan.hash(s.vault)
+	bodies := []events.Body{&events.IntentAuthorized{PlanHash: hash, Locks: plan.Locks, Shares: shares, Waivers: plan.Waivers}}
+	if len(plan.Asks) > 0 {
+		bodies = append(bodies, &events.ApprovalRequested{
+			PlanHash: hash, Asks: plan.Asks, Expires: s.approvalExpiry(session, plan.Expires, now), Previews: slices.Clone(plan.Previews),
+		})
+	}
+	return bodies
+}
+
+// approvalExpiry ends with the session at the latest, since nothing runs after that.
+func (s *State) approvalExpiry(session string, lasts time.Duration, now events.Time) events.Time {
+	return min(now.Add(cmp.Or(lasts, s.Current().Limits.ApprovalExpiry)), s.Session(session).Opened.Expires)
+}
+
+// refusedArgsBytesMax bounds the arguments that are kept of one refused intent,
+// so that an agent with no authority cannot store much.
+const refusedArgsBytesMax = 32 << 10
+
+func abridge(steps []events.Step) {
+	room := refusedArgsBytesMax
+	for i := range steps {
+		steps[i].Resources = nil
+		if size := len(steps[i].Args.JSON); size <= room {
+			room -= size
+		} else {
+			steps[i].Args, steps[i].Bind = events.Inline(fmt.Appendf(nil, `{"$omitted_bytes":%d}`, size)), nil
+		}
+	}
+}
+
+// repeat answers a key that has been used: with the same intent, or a key conflict.
+func (m *Machine) repeat(by Principal, verb string, owner Owner, key, fingerprint string) (d decision, repeated bool) {
+	if key == "" {
+		return decision{}, false
+	}
+	switch use := get[keyUse](m.rows, owner.key(keyUsePrefix, key)); {
+	case use == nil:
+		return decision{}, false
+	case use.Fingerprint == fingerprint:
+		return decision{intent: use.Intent}, true
+	default:
+		return rejected(by, verb, refusal(CodeKeyConflict, "key",
+			"the key %q belongs to intent %s, which asked for something else; use a new key for a new intent", key, use.Intent)), true
+	}
+}
+
+func (m *Machine) stale(catalog string) *events.Failure {
+	if catalog == m.Tenant().Catalog {
+		return nil
+	}
+	return failure(CodeStale, "the catalog changed meanwhile")
+}
+
+// overloaded bounds live work, and so memory. Intents that wait for approval
+// have a bound of their own, so that they never crowd out the others.
+func (m *Machine) overloaded(asks bool) *events.Failure {
+	limits := m.Current().Limits
+	switch active := len(m.agenda.entries) - m.agenda.asking; {
+	case asks && m.agenda.asking >= limits.WaitingIntents:
+		return refusal(CodeOverloaded, "waiting_intents", "%d intents already await approval; try again when some are decided", m.agenda.asking)
+	case !asks && active >= limits.LiveIntents:
+		return refusal(CodeOverloaded, "live_intents", "%d intents are already under way; try again shortly", active)
+	}
+	return nil
+}
+
+// Rehearse returns the intent as Submit would leave it before anything runs,
+// and changes nothing.
+func (s *State) Rehearse(c Submit, now events.Time) (*Snapshot, error) {
+	return s.rehearse(c.ID, Principal{Role: RoleAgent, Name: c.Session}, c.events(s, now), c.Plan.Previews, now)
+}
+
+func (s *State) rehearse(id string, by Principal, bodies []events.Body, previews []events.Preview, now events.Time) (*Snapshot, error) {
+	scratch := NewState(&scratchRows{Rows: s.rows, own: map[string]any{}}, s.vault, s.catalogs)
+	for _, body := range bodies {
+		if err := scratch.Apply(events.Event{Time: now, Actor: by.Actor(), Intent: id, Body: body}); err != nil {
+			return nil, err
+		}
+	}
+	snap := scratch.Snapshot(id)
+	snap.Previews = previews
+	return snap, cmp.Or(s.Err(), scratch.Err())
+}
+
+// scratchRows lets events be tried out. It hands out copies, because Apply changes rows in place.
+type scratchRows struct {
+	Rows
+	own map[string]any
+	err error
+}
+
+func (r *scratchRows) Get(key string, blank func() any) any {
+	if row, ok := r.own[key]; ok {
+		return row
+	}
+	row := r.Rows.Get(key, blank)
+	if row == nil {
+		return nil
+	}
+	duplicate := blank()
+	data, err := events.Marshal(row)
+	r.own[key], r.err = duplicate, cmp.Or(r.err, err, events.Unmarshal(data, duplicate))
+	return duplicate
+}
+
+func (r *scratchRows) Put(key string, row any) { r.own[key] = row }
+func (r *scratchRows) Err() error              { return cmp.Or(r.Rows.Err(), r.err) }

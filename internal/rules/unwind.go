@@ -1,0 +1,125 @@
+package rules
+
+import (
+	"cmp"
+	"slices"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/target"
+)
+
+// What an undo does about a conflict.
+const (
+	OnConflictRefuse = "refuse"
+	OnConflictKeep   = "keep"
+	OnConflictForce  = "force"
+)
+
+// unwind moves an intent that runs inverses: one that is compensating, or an
+// undo. Nothing here asks for authority, and only a halted target holds it up.
+func (m *Machine) unwind(in *Intent, now events.Time) move {
+	at := in.At
+	if now < in.Quiet {
+		return move{until: in.Quiet}
+	}
+	if at.Step < 1 || at.Step > in.Steps {
+		return m.finish(in)
+	}
+	st := m.Step(in, at.Step)
+	switch {
+	case st.PlanError != nil && (in.Undo != nil || st.PlanError.Code == CodeIrreversible):
+		return do(&events.StepKept{Step: at.Step, Why: *st.PlanError, Conflicts: st.Conflicts})
+	case st.PlanError != nil:
+		return do(&events.IntentStuck{Ref: at.Ref, Cause: *st.PlanError})
+	case at.Inverse > len(st.Inverses):
+		return do(&events.StepCompensated{Step: at.Step, Restored: m.restores(in, st)})
+	case at.Stage == StageCheck:
+		return m.atTarget(in, now, &events.StepReading{Ref: at.Ref, After: true})
+	}
+	if wait, must := m.waitToCall(in, slices.Concat(st.Resources, st.Forward.Resources), now); must {
+		return wait
+	}
+	if m.guarded(in) || m.action(in).Attempts == 0 && hasReads(m.capability(in)) {
+		return do(&events.StepReading{Ref: at.Ref})
+	}
+	return m.prepareInverse(in, target.Reading{}, now)
+}
+
+func (m *Machine) prepareInverse(in *Intent, reading target.Reading, now events.Time) move {
+	if lapsed := m.keyLapsed(in, now); lapsed != nil {
+		return do(lapsed)
+	}
+	return do(m.attempt(in, reading, now))
+}
+
+// origin returns the step whose effect st's inverses take back, and its intent.
+func (s *State) origin(in *Intent, st *Step) (*Intent, *Step) {
+	if st.Undoes == nil {
+		return in, st
+	}
+	return s.Find(*st.Undoes)
+}
+
+// comparable reports whether the effect that st's inverses take back can be
+// read from its target, to compare with what was recorded.
+func (s *State) comparable(in *Intent, st *Step) bool {
+	from, origin := s.origin(in, st)
+	return !slices.ContainsFunc(origin.Calls(), func(a Action) bool {
+		c := s.Capability(from, origin, a.Op)
+		return c.Class != events.Reversible || !hasReads(c)
+	})
+}
+
+func (in *Intent) forced() bool {
+	return in.At.Force || in.Undo != nil && in.Undo.OnConflict == OnConflictForce
+}
+
+// guarded reports whether the target must be compared before the next attempt.
+// While an attempt is in doubt a difference may be its own, so it is not.
+func (s *State) guarded(in *Intent) bool {
+	st := s.Step(in, in.At.Step)
+	return in.At.Inverse == st.Round+1 && !in.At.Doubt && !in.forced() && s.comparable(in, st)
+}
+
+// readsBack reports whether the current call is an inverse after which the
+// target must be as the step found it.
+func (s *State) readsBack(in *Intent) bool {
+	st := s.Step(in, in.At.Step)
+	return in.At.Inverse > 0 && in.At.Inverse == len(st.Inverses) && !isLocal(s.capability(in)) && s.comparable(in, st)
+}
+
+// restores reports whether a completed inverse was seen to bring back the prior
+// state. An operator's word for it is not that.
+func (s *State) restores(in *Intent, st *Step) bool {
+	return !st.Vouched && s.comparable(in, st)
+}
+
+// obstructed is the move of an inverse that cannot go on.
+func (m *Machine) obstructed(in *Intent, why *events.Failure, conflicts []events.Conflict) events.Body {
+	conflicts = conflicts[:min(len(conflicts), ConflictsMax)]
+	if len(conflicts) > 0 && in.At.Stage != StageCheck && in.Undo != nil && in.Undo.OnConflict == OnConflictKeep {
+		return &events.StepKept{Step: in.At.Step, Why: *why, Conflicts: conflicts}
+	}
+	return &events.IntentStuck{Ref: in.At.Ref, Cause: *atStep(in.At.Step, why), Conflicts: conflicts}
+}
+
+// ConflictsMax is the most conflicts that one event or receipt lists.
+const ConflictsMax = 100
+
+// Conflicted says in one sentence why conflicts keep a step from being taken back.
+func Conflicted(conflicts []events.Conflict) *events.Failure {
+	first := conflicts[0]
+	by := "from outside the ledger"
+	if first.By != "" {
+		by = "by intent " + first.By
+	}
+	return refusal(CodeConflict, "later-change", "%s%s", first.Resource,
+		cmp.Or(prefixed(": ", first.Note), prefixed(" at ", first.Field)+" was changed later, "+by))
+}
+
+func prefixed(prefix, text string) string {
+	if text == "" {
+		return ""
+	}
+	return prefix + text
+}

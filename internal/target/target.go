@@ -1,0 +1,129 @@
+// Package target is the interface between the ledger's consumers and the
+// systems that they write to.
+package target
+
+import (
+	"context"
+	"time"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/catalog"
+	"example.com/amends/internal/expr"
+)
+
+// A Target carries out capabilities. It is safe for concurrent use, keeps
+// nothing between calls that a restart would lose, and sends each call at most
+// once. Only Call changes anything.
+type Target interface {
+	// Read returns the state that a call will change. With Request.Result set
+	// it is the read after the call. An *events.Failure means that the step
+	// cannot succeed; any other error is worth trying again.
+	Read(ctx context.Context, r Request) (Reading, error)
+
+	// Call makes one attempt.
+	Call(ctx context.Context, r Request) Outcome
+
+	// Lookup asks whether an earlier attempt took effect. It answers Applied,
+	// Absent, Failed (the target has given the call up for good) or Unknown.
+	Lookup(ctx context.Context, r Request) Outcome
+
+	// Conflicts compares the target with how an applied call left it.
+	Conflicts(ctx context.Context, e Effect) ([]events.Conflict, error)
+
+	// Restored compares the target with how an applied call found it.
+	Restored(ctx context.Context, e Effect) ([]events.Conflict, error)
+
+	// Between compares how one call left its resources with how a later call
+	// found them, where both saw the same ones. A difference is an outside
+	// change between the two. It does not touch the target.
+	Between(earlier, later Effect) []events.Conflict
+
+	Close() error
+}
+
+// A Locator is a Target that can tell, before an intent takes its locks, of
+// resources that a step will need beyond those that its arguments name.
+// It is a hint that spares a later wait: Read has the last word.
+type Locator interface {
+	Locate(r Request) []string
+}
+
+// A Previewer is a Target that can tell what a call would leave, given the
+// state that Read returned in Request.Before. Both values are for people to read.
+type Previewer interface {
+	Preview(ctx context.Context, r Request) (before, after []byte, err error)
+}
+
+// A Request is one call with all that is frozen for it.
+type Request struct {
+	Capability *catalog.Capability
+	expr.Scope
+
+	// For a built-in restore: what it takes back, and whether to do so even
+	// over a later change.
+	Undoes *Effect
+	Force  bool
+
+	Store Store // for the record store
+}
+
+// An Effect is a call that applied: Before, Result and After are filled in.
+type Effect struct {
+	Request
+	Resources []string
+	Changes   []Change
+}
+
+// A Change is an events.Change with its values at hand. Nil means absent.
+type Change struct {
+	Resource      string
+	Before, After []byte
+	Fields        []string
+}
+
+// A Reading is the state around a call.
+type Reading struct {
+	State     []byte   // a JSON object, which expressions see as before or after
+	Digest    string   // of State, less what the catalog ignores
+	Resources []string // all that the call will change, if the read adds any
+	Halt      string   // why the target should be halted, if it should
+}
+
+// A Verdict is what is known of an attempt.
+type Verdict int
+
+// The verdicts. The zero Verdict is Unknown: knowledge has to be earned.
+const (
+	Unknown Verdict = iota
+	Applied
+	Failed  // not applied, and trying again will not help
+	Later   // not applied, and worth trying again: never sent, or rate-limited
+	Pending // accepted, and not yet done
+	Absent  // a look-up found no trace of it
+)
+
+// An Outcome is a target's answer to a call or a look-up.
+type Outcome struct {
+	Verdict Verdict
+	Result  []byte          // Applied, Pending
+	Error   *events.Failure // Unknown, Failed, Later: in the target's own words
+
+	// A built-in capability knows what it did, so it needs no read after the call.
+	After   []byte
+	Changes []Change
+
+	Conflicts  []events.Conflict // Failed: a restore met a later change
+	Resources  []string          // Applied: those that only the result names; the executor fills it in
+	RetryAfter time.Duration
+	Replayed   bool   // the target repeats its answer to an earlier attempt
+	Halt       string // why the target should be halted, if it should
+}
+
+// A Store is the record store as one intent sees it: every commit, and its own
+// writes. The intent's locks keep what it reads from changing.
+type Store interface {
+	// Get returns a resource's value, or nil.
+	Get(resource string) ([]byte, error)
+	// Scan visits the resources below parent, in order.
+	Scan(ctx context.Context, parent string, visit func(resource string, value []byte) error) error
+}
