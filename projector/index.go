@@ -1,0 +1,91 @@
+package projector
+
+import (
+	"fmt"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/rules"
+)
+
+// The rows that only readers need. Positions are fixed-width hex, so that keys sort as they do.
+const (
+	proposedPrefix   = "P/" // position of an intent's first event → mark
+	endedPrefix      = "E/" // position of its last → mark
+	labelPrefix      = "X/" // label, block → nothing
+	historyPrefix    = "H/" // resource, position → write
+	refusalPrefix    = "R/" // position → refusal
+	checkpointPrefix = "F/" // position → the head of the frame that ends there
+)
+
+// blockEvents is the grain of the label index. A label marks the blocks of the
+// ledger in which an intent with it begins or ends. One row per intent and label
+// would be exact, but would double the rows written; a block is quick to search.
+const blockEvents = 512
+
+// checkpointFrames is how far apart the points are from which the ledger can be followed.
+const checkpointFrames = 64
+
+type mark struct {
+	Intent string      `json:"i"`
+	Time   events.Time `json:"t"`
+}
+
+type write struct {
+	Intent  string `json:"i"`
+	Step    int    `json:"s"`
+	Inverse int    `json:"u,omitempty"`
+}
+
+type nothing struct{}
+
+func at(prefix string, position uint64) string { return fmt.Sprintf("%s%016x", prefix, position) }
+
+func labelKey(name, value string) string { return labelPrefix + name + "=" + value + "\x00" }
+
+func historyKey(resource string) string { return historyPrefix + resource + "\x00" }
+
+// index adds the reader's rows for an event that s has applied.
+func index(rows rules.Rows, s *rules.State, e events.Event) {
+	label := func(position uint64, name, value string) {
+		if value != "" {
+			rows.Put(at(labelKey(name, value), position/blockEvents), &nothing{})
+		}
+	}
+	owners := func(in *rules.Intent) {
+		label(e.Position, "session", in.Session)
+		label(e.Position, "agent", in.Agent)
+		label(e.Position, "requester", in.Requester)
+	}
+	switch b := e.Body.(type) {
+	case *events.RequestRefused:
+		rows.Put(at(refusalPrefix, e.Position), &Refusal{Position: e.Position, Time: e.Time, Actor: e.Actor, RequestRefused: *b})
+	case *events.IntentProposed:
+		rows.Put(at(proposedPrefix, e.Position), &mark{e.Intent, e.Time})
+		owners(s.Intent(e.Intent))
+		for _, step := range b.Steps {
+			label(e.Position, "op", step.Op)
+		}
+	case *events.UndoPlanned:
+		for _, step := range b.Steps {
+			for _, call := range step.Calls {
+				label(s.Intent(e.Intent).Position, "op", call.Op)
+			}
+		}
+	case *events.StepApplied:
+		for _, resource := range s.Step(s.Intent(e.Intent), b.Step).Action(b.Inverse).Touched() {
+			rows.Put(at(historyKey(resource), e.Position), &write{e.Intent, b.Step, b.Inverse})
+		}
+	case *events.IntentCommitted, *events.IntentPartial, *events.IntentRefused, *events.IntentAborted, *events.IntentCompensated:
+		in := s.Intent(e.Intent)
+		if label(in.Position, "state", in.State()); in.Phase == rules.Committed || in.Phase == rules.Partial {
+			rows.Put(at(endedPrefix, e.Position), &mark{e.Intent, e.Time})
+			owners(in)
+		}
+	}
+}
+
+func checkpoint(rows rules.Rows, head events.Head) {
+	if head.Seq%checkpointFrames == 0 {
+		rows.Put(at(checkpointPrefix, head.Position), &head)
+	}
+}

@@ -1,0 +1,138 @@
+package projector
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sort"
+	"strconv"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/rules"
+)
+
+// A Filter picks intents. Its zero value picks all, oldest first.
+type Filter struct {
+	Session, Agent, Requester, State, Op string
+	Since, Until                         events.Time // of the proposal; Until is not included
+	From                                 uint64      // the first position to look at; 0 for the start
+	Newest                               bool        // go back from From, or from the end
+}
+
+// Intents visits the intents that match, in the order in which they were proposed.
+func (v *View) Intents(f Filter, visit func(*rules.Intent) bool) error {
+	lower, upper, err := v.bounds(f)
+	if err != nil {
+		return err
+	}
+	if f.State == "" || isFinal(f.State) {
+		return v.search(proposedPrefix, f, lower, upper, visit)
+	}
+	live := v.Live()
+	if f.Newest {
+		slices.Reverse(live)
+	}
+	for _, in := range live {
+		if in.Position >= lower && in.Position < upper && v.matches(f, in) && !visit(in) {
+			break
+		}
+	}
+	return nil
+}
+
+// Standing visits the committed and partial intents that match and ended after
+// a position, the latest end first. Locks make that the reverse of the order of
+// their writes. Of the filter it uses session, agent and requester.
+func (v *View) Standing(f Filter, position uint64, visit func(*rules.Intent) bool) error {
+	owners := Filter{Session: f.Session, Agent: f.Agent, Requester: f.Requester, Newest: true}
+	return v.search(endedPrefix, owners, position+1, math.MaxInt64, visit)
+}
+
+func isFinal(state string) bool {
+	return slices.Contains([]rules.Phase{rules.Committed, rules.Refused, rules.Aborted, rules.Compensated, rules.Partial}, rules.Phase(state))
+}
+
+func (v *View) bounds(f Filter) (lower, upper uint64, err error) {
+	lower, upper = 0, math.MaxInt64
+	if f.Newest && f.From != 0 {
+		upper = f.From + 1
+	} else {
+		lower = f.From
+	}
+	// Time does not go back within an epoch, and only with the machine's clock between two.
+	firstAt := func(t events.Time) uint64 {
+		return uint64(sort.Search(int(v.Position())+1, func(position int) bool {
+			found := t
+			err = cmp.Or(err, each(v, at(proposedPrefix, uint64(position)), after(proposedPrefix), false, func(_ string, m *mark) bool {
+				found = m.Time
+				return false
+			}))
+			return found >= t
+		}))
+	}
+	if f.Since != 0 {
+		lower = max(lower, firstAt(f.Since))
+	}
+	if f.Until != 0 {
+		upper = min(upper, firstAt(f.Until))
+	}
+	return lower, upper, err
+}
+
+// search visits the matching intents whose marks lie in a range of positions.
+func (v *View) search(prefix string, f Filter, lower, upper uint64, visit func(*rules.Intent) bool) error {
+	more := true
+	span := func(lower, upper uint64) error {
+		return each(v, at(prefix, lower), at(prefix, upper), f.Newest, func(_ string, m *mark) bool {
+			in := v.Intent(m.Intent)
+			more = in == nil || !v.matches(f, in) || visit(in)
+			return more
+		})
+	}
+	labels := f.labels()
+	if len(labels) == 0 {
+		return span(lower, upper)
+	}
+	return v.rows.scan(at(labels[0], lower/blockEvents), at(labels[0], upper/blockEvents+1), f.Newest, func(key string, _ []byte) (bool, error) {
+		block, err := positionOf(key)
+		if err != nil {
+			return false, err
+		}
+		for _, label := range labels[1:] {
+			if row, err := v.rows.Load(at(label, block)); row == nil {
+				return true, unreadable(err)
+			}
+		}
+		err = span(max(lower, block*blockEvents), min(upper, (block+1)*blockEvents))
+		return more, err
+	})
+}
+
+// labels lists the filter's labels, the likely rarest first.
+func (f Filter) labels() (keys []string) {
+	for _, l := range [][2]string{{"session", f.Session}, {"requester", f.Requester}, {"state", f.State}, {"op", f.Op}, {"agent", f.Agent}} {
+		if l[1] != "" {
+			keys = append(keys, labelKey(l[0], l[1]))
+		}
+	}
+	return keys
+}
+
+func (v *View) matches(f Filter, in *rules.Intent) bool {
+	is := func(want, got string) bool { return want == "" || want == got }
+	if !is(f.Session, in.Session) || !is(f.Agent, in.Agent) || !is(f.Requester, in.Requester) || !is(f.State, in.State()) {
+		return false
+	}
+	for n := 1; f.Op != "" && n <= in.Steps; n++ {
+		if slices.ContainsFunc(v.Step(in, n).Calls(), func(a rules.Action) bool { return a.Op == f.Op }) {
+			return true
+		}
+	}
+	return f.Op == ""
+}
+
+// positionOf reverses at.
+func positionOf(key string) (uint64, error) {
+	position, err := strconv.ParseUint(key[max(len(key)-16, 0):], 16, 64)
+	return position, unreadable(err)
+}

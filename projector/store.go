@@ -1,0 +1,92 @@
+package projector
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/rs/zerolog"
+)
+
+const (
+	cacheBytes    = 16 << 20
+	memtableBytes = 8 << 20
+)
+
+// openPebble opens the store without a write-ahead log: the ledger is that log.
+// After a crash Pebble holds an earlier batch's rows with that batch's cursor.
+func openPebble(dir string, log zerolog.Logger) (db *pebble.DB, err error) {
+	defer func() {
+		if fatal := recover(); fatal != nil {
+			err = fmt.Errorf("%v", fatal)
+		}
+	}()
+	options := &pebble.Options{
+		CacheSize: cacheBytes, MemTableSize: memtableBytes, DisableWAL: true,
+		FormatMajorVersion: pebble.FormatColumnarBlocks, Logger: pebbleLog{log},
+		// The read that met the damage returns it as an error. Pebble's default is to end the process.
+		EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}},
+	}
+	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	return pebble.Open(dir, options)
+}
+
+type pebbleLog struct{ log zerolog.Logger }
+
+func (l pebbleLog) Infof(format string, args ...any)  { l.log.Debug().Msgf("pebble: "+format, args...) }
+func (l pebbleLog) Errorf(format string, args ...any) { l.log.Warn().Msgf("pebble: "+format, args...) }
+func (l pebbleLog) Fatalf(format string, args ...any) { panic(fmt.Sprintf("pebble: "+format, args...)) }
+
+// A reader is the store or a snapshot of it, as an overlay.Base.
+type reader struct{ from pebble.Reader }
+
+func (r reader) Load(key string) ([]byte, error) {
+	value, closer, err := r.from.Get([]byte(key))
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return bytes.Clone(value), closer.Close()
+}
+
+func (r reader) Keys(prefix string) (keys []string, err error) {
+	err = r.scan(prefix, after(prefix), false, func(key string, _ []byte) (bool, error) {
+		keys = append(keys, key)
+		return true, nil
+	})
+	return keys, err
+}
+
+// after returns the first key past all that start with prefix. Keys are UTF-8, which never holds 0xff.
+func after(prefix string) string { return prefix + "\xff" }
+
+// scan visits the rows from lower up to but not including upper, until visit
+// says no. A value is valid only during its visit.
+func (r reader) scan(lower, upper string, backwards bool, visit func(key string, value []byte) (bool, error)) (err error) {
+	if lower >= upper {
+		return nil
+	}
+	it, err := r.from.NewIter(&pebble.IterOptions{LowerBound: []byte(lower), UpperBound: []byte(upper)})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, unreadable(it.Close())) }()
+	first, next := it.First, it.Next
+	if backwards {
+		first, next = it.Last, it.Prev
+	}
+	for more := first(); more; more = more && next() {
+		value, err := it.ValueAndErr()
+		if err != nil {
+			return unreadable(err)
+		}
+		if more, err = visit(string(it.Key()), value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
