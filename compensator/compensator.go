@@ -1,0 +1,78 @@
+// Package compensator is the consumer that plans every inverse: for an intent
+// that has to unwind, for an undo, and for a restore. The executor runs them.
+package compensator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/consumer"
+	"example.com/amends/internal/rules"
+	"example.com/amends/projector"
+)
+
+// A Desk is what the compensator needs beyond any consumer's.
+type Desk interface {
+	consumer.Desk
+	// View runs f on a snapshot that holds every durable event.
+	View(ctx context.Context, f func(*projector.View) error) error
+	// Do is Report that waits for the frame.
+	Do(ctx context.Context, c rules.Command) (rules.Reply, error)
+}
+
+// New returns the compensator.
+func New(desk Desk) consumer.Consumer {
+	return consumer.Consumer{
+		Name:  "compensator",
+		Kinds: []string{"intent.compensating", "intent.proposed", "intent.started", "intent.resumed"},
+		Tasks: []rules.Task{rules.TaskPlan, rules.TaskPlanUndo, rules.TaskCheckUndo},
+		Perform: func(ctx context.Context, job rules.Job) rules.Command {
+			switch job.Task {
+			case rules.TaskPlanUndo:
+				return planUndo(ctx, desk, job.Ticket)
+			case rules.TaskCheckUndo:
+				return checkUndo(ctx, desk, job.Ticket)
+			}
+			report := rules.PlanReport{Ticket: job.Ticket}
+			for _, w := range job.Applied {
+				planned := events.InversePlanned{Step: w.Step}
+				planned.Calls, planned.Error = inverse(w, desk.Vault())
+				report.Inverses = append(report.Inverses, planned)
+			}
+			return report
+		},
+	}
+}
+
+// inverse returns the declared calls that take back an applied one, or why there are none.
+func inverse(w rules.Work, v rules.Vault) ([]events.Call, *events.Failure) {
+	c := w.Capability
+	irreversible := &events.Failure{Code: rules.CodeIrreversible, Message: c.CannotUndo}
+	switch {
+	case w.Unchanged:
+		return nil, nil
+	case w.Class == events.Irreversible:
+		return nil, irreversible
+	}
+	e, err := w.Effect(v)
+	if errors.Is(err, rules.ErrErased) {
+		return nil, &events.Failure{Code: "erased", Message: "the values that its inverse needs were erased"}
+	}
+	class := w.Class
+	if err == nil {
+		class, _, err = c.ClassFor(e.Scope)
+	}
+	if err == nil && class == events.Irreversible {
+		return nil, irreversible
+	}
+	var calls []events.Call
+	if err == nil {
+		calls, err = c.Inverse(e.Scope)
+	}
+	if err != nil {
+		return nil, &events.Failure{Code: "no_inverse", Message: fmt.Sprintf("the inverse could not be worked out: %v", err)}
+	}
+	return calls, nil
+}

@@ -1,0 +1,236 @@
+package compensator
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/rules"
+	"example.com/amends/projector"
+)
+
+// A done is a step of an intent that has ended.
+type done struct {
+	in *rules.Intent
+	st *rules.Step
+	n  int
+}
+
+func find(v *projector.View, id events.StepID) done {
+	in, st := v.Find(id)
+	return done{in, st, id.Step}
+}
+
+func (d done) id() events.StepID { return events.StepID{Intent: d.in.ID, Step: d.n} }
+
+// position orders the step among all writes, and identifies it.
+func (d done) position() (position uint64) {
+	for _, call := range d.st.Calls() {
+		position = max(position, call.Position)
+	}
+	return position
+}
+
+func (d done) works(v *projector.View) []rules.Work {
+	var all []rules.Work
+	for _, call := range d.st.Calls() {
+		all = append(all, v.Work(d.in, d.n, d.st, call))
+	}
+	return all
+}
+
+// tip returns the last of the chain of undos that begins at d.
+func (d done) tip(v *projector.View) done {
+	for d.st.UndoneBy != nil && v.Err() == nil {
+		d = find(v, *d.st.UndoneBy)
+	}
+	return d
+}
+
+// first returns the earliest step in d's chain, up to d, that is among the chosen.
+func (d done) first(v *projector.View, chosen func(done) bool) done {
+	first := d
+	for d.st.Undoes != nil && v.Err() == nil {
+		if d = find(v, *d.st.Undoes); chosen(d) {
+			first = d
+		}
+	}
+	return first
+}
+
+// inForce reports whether d's effect is there once all up to later has happened.
+func (d done) inForce(later done) bool { return (later.st.Depth-d.st.Depth)%2 == 0 }
+
+// leftSomething reports whether a step stands, or is not known not to.
+func (d done) leftSomething() bool {
+	return d.st.Stands() || d.st.Kept != nil && (d.st.Forward.State == rules.ActionUnknown || d.st.PartlyUnwound())
+}
+
+// A selection is the intents that an undo takes back.
+type selection struct {
+	v     *projector.View
+	ids   []string // those that it names, the latest first; else all that match:
+	match projector.Filter
+	after uint64
+}
+
+func problem(code, format string, args ...any) *events.Failure {
+	return &events.Failure{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// choose resolves an undo's request. An agent chooses only among its owner's intents.
+func choose(v *projector.View, owner rules.Owner, u events.Undo) (selection, error) {
+	s := selection{v: v, match: projector.Filter{Agent: owner.Agent, Requester: owner.Requester}}
+	own := func(o rules.Owner) bool { return owner == rules.Owner{} || o == owner }
+	switch {
+	case u.Intent != "":
+		in := v.Intent(u.Intent)
+		if in == nil || !own(in.Owner) {
+			return s, rules.NoIntent(u.Intent)
+		}
+		s.ids = []string{in.ID}
+		return s, undoable(in)
+	case u.Session != "":
+		if session := v.Session(u.Session); session == nil || !own(session.Owner()) {
+			return s, problem(rules.CodeNotFound, "there is no session %q that you may undo; the log gives each intent's session", u.Session)
+		}
+		s.match.Session = u.Session
+		for _, in := range v.Live() {
+			if in.Session == u.Session && in.Undo == nil {
+				return s, undoable(in)
+			}
+		}
+	case u.Savepoint != "":
+		savepoint := v.Savepoint(owner, u.Savepoint)
+		if savepoint == nil {
+			return s, noSavepoint(v, owner, u.Savepoint)
+		}
+		s.after = savepoint.Position
+	default:
+		return s, s.takeLast(u.Last)
+	}
+	return s, nil
+}
+
+func undoable(in *rules.Intent) error {
+	switch {
+	case !in.Final():
+		return problem(rules.CodeWrongState, "intent %s is %s, and only what has ended can be undone; wait for it, or cancel it", in.ID, in.State())
+	case in.Phase != rules.Committed && in.Phase != rules.Partial:
+		return problem(rules.CodeWrongState, "intent %s ended %s, and left nothing to undo", in.ID, in.State())
+	}
+	return nil
+}
+
+func noSavepoint(v *projector.View, owner rules.Owner, name string) error {
+	why := problem(rules.CodeNotFound, "you have no savepoint %q; `amends savepoints` lists them", name)
+	if owner != (rules.Owner{}) {
+		return why
+	}
+	return cmp.Or[error](v.Savepoints(func(s *rules.Savepoint) bool {
+		if s.Name == name {
+			why.Message = fmt.Sprintf("the savepoint %q is that of the agent %s for %s, and restores only their intents; "+
+				"restore it from one of their sessions, or undo their intents by session", name, s.Agent, s.Requester)
+		}
+		return s.Name != name
+	}), why)
+}
+
+// takeLast picks the latest committed intents, leaving out undos, what is undone, and what changed nothing.
+func (s *selection) takeLast(count int) error {
+	err := s.v.Standing(s.match, 0, func(in *rules.Intent) bool {
+		if in.Phase == rules.Committed && in.Undo == nil && in.Changed > 0 && !s.undone(in) {
+			s.ids = append(s.ids, in.ID)
+		}
+		return len(s.ids) < count
+	})
+	if err == nil && len(s.ids) == 0 {
+		return problem(rules.CodeWrongState, "there is no committed intent left to undo")
+	}
+	return err
+}
+
+// undone reports whether an undo has been through an intent, and none of that has been redone.
+func (s *selection) undone(in *rules.Intent) bool {
+	for n := 1; len(in.UndoneBy) > 0 && n <= in.Steps; n++ {
+		if d := (done{in, s.v.Step(in, n), n}); d.st.UndoneBy != nil && d.inForce(d.tip(s.v)) {
+			return false
+		}
+	}
+	return len(in.UndoneBy) > 0
+}
+
+func (s *selection) has(d done) bool {
+	if s.ids != nil {
+		return slices.Contains(s.ids, d.in.ID)
+	}
+	is := func(want, got string) bool { return want == "" || want == got }
+	return d.in.Final() && d.in.Last > s.after &&
+		is(s.match.Session, d.in.Session) && is(s.match.Agent, d.in.Agent) && is(s.match.Requester, d.in.Requester)
+}
+
+// steps visits what has to be taken back, newest first, so that things are as
+// if the chosen intents had never run.
+//
+// A step that was undone and redone is taken back by way of the redo, whose
+// result is the one that the target now knows. A step and its undo cancel out.
+func (s *selection) steps(visit func(done) bool) error {
+	each := func(in *rules.Intent) bool {
+		for n := in.Steps; n > 0; n-- {
+			d := done{in, s.v.Step(in, n), n}
+			if tip, ok := s.resolve(d); ok && !visit(tip) {
+				return false
+			}
+		}
+		return s.v.Err() == nil
+	}
+	if s.ids == nil {
+		return s.v.Standing(s.match, s.after, each)
+	}
+	for _, id := range s.ids {
+		if !each(s.v.Intent(id)) {
+			break
+		}
+	}
+	return nil
+}
+
+// resolve returns the step to take back on account of d. Each chain gives at
+// most one, at the last of its chosen steps.
+func (s *selection) resolve(d done) (tip done, ok bool) {
+	if !d.leftSomething() {
+		return d, false
+	}
+	for tip = d; tip.st.UndoneBy != nil && s.v.Err() == nil; {
+		if tip = find(s.v, *tip.st.UndoneBy); s.has(tip) {
+			return d, false
+		}
+	}
+	// An undo that got half-way leaves the chain in neither state, which has to be said.
+	return tip, d.first(s.v, s.has).inForce(tip) || !tip.st.Stands()
+}
+
+// Vet says why an undo would have nothing to work on, or returns nil.
+func Vet(v *projector.View, owner rules.Owner, u events.Undo) error {
+	s, err := choose(v, owner, u)
+	if err != nil || u.Savepoint != "" {
+		return err
+	}
+	found := false
+	if err := s.steps(func(done) bool { found = true; return false }); err != nil || found {
+		return err
+	}
+	return nothingLeft(v, u)
+}
+
+func nothingLeft(v *projector.View, u events.Undo) *events.Failure {
+	switch in := v.Intent(u.Intent); {
+	case in == nil:
+		return problem(rules.CodeWrongState, "nothing is left to undo: it changed nothing, or is undone already")
+	case len(in.UndoneBy) == 0:
+		return problem(rules.CodeWrongState, "intent %s changed nothing, so there is nothing to undo", in.ID)
+	default:
+		return problem("already_undone", "intent %s is already undone, by %s; undo that to bring it back", in.ID, in.UndoneBy[len(in.UndoneBy)-1])
+	}
+}

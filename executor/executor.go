@@ -1,0 +1,164 @@
+// Package executor is the consumer that applies operations: it reads targets,
+// sends each prepared attempt once, and checks what came of it. Its
+// sub-packages are the types of target.
+package executor
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/catalog"
+	"example.com/amends/internal/consumer"
+	"example.com/amends/internal/expr"
+	"example.com/amends/internal/rules"
+	"example.com/amends/internal/target"
+)
+
+// followingBytesMax ends a run of record-store calls that go in one report.
+const followingBytesMax = 256 << 10
+
+// New returns the executor.
+func New(desk consumer.Desk) consumer.Consumer {
+	return consumer.Consumer{
+		Name:    "executor",
+		Kinds:   []string{"step.reading", "step.prepared", "intent.resumed"},
+		Tasks:   []rules.Task{rules.TaskRead, rules.TaskCall, rules.TaskCheck},
+		Perform: executor{desk}.perform,
+	}
+}
+
+type executor struct{ desk consumer.Desk }
+
+func (x executor) perform(ctx context.Context, job rules.Job) rules.Command {
+	if job.Task == rules.TaskCall {
+		return rules.CallReport{Ticket: job.Ticket, Outcome: x.call(ctx, job)}
+	}
+	ctx, cancel := context.WithTimeout(ctx, job.Call.Capability.Timeout)
+	defer cancel()
+	if job.Task == rules.TaskCheck {
+		return x.check(ctx, job)
+	}
+	store := &target.Scratch{Store: x.desk.Store(job.Intent)}
+	report := x.read(ctx, job, store)
+	last := report
+	for _, next := range job.Following {
+		if last.Outcome == nil || last.Outcome.Verdict != target.Applied || store.Bytes > followingBytesMax {
+			break
+		}
+		last = x.read(ctx, next, store)
+		report.Following = append(report.Following, last)
+	}
+	return report
+}
+
+// call sends one attempt, unless its deadline has passed: the reconciler counts on that.
+func (x executor) call(ctx context.Context, job rules.Job) target.Outcome {
+	t, r, err := consumer.Open(x.desk, job)
+	left := time.Duration(job.At.Deadline - x.desk.Now())
+	if err == nil && left <= 0 {
+		err = fmt.Errorf("the attempt was not sent, because its deadline of %s had passed", job.Call.Capability.Timeout)
+	}
+	if err != nil {
+		why, _ := consumer.Failure(err)
+		return target.Outcome{Verdict: target.Later, Error: why}
+	}
+	ctx, cancel := context.WithTimeout(ctx, left)
+	defer cancel()
+	return consumer.Located(r, t.Call(ctx, r))
+}
+
+func (x executor) read(ctx context.Context, job rules.Job, store *target.Scratch) rules.ReadReport {
+	report := rules.ReadReport{Ticket: job.Ticket}
+	if err := x.fill(ctx, job, store, &report); err != nil {
+		report.Trouble, report.Hopeless = consumer.Failure(err)
+	}
+	return report
+}
+
+func (x executor) fill(ctx context.Context, job rules.Job, store *target.Scratch, report *rules.ReadReport) error {
+	t, r, err := consumer.Open(x.desk, job)
+	if err != nil {
+		return err
+	}
+	r.Store = store
+	local := r.Capability.Target.Type == catalog.Records
+	if job.Guard && !local { // a restore of records compares for itself
+		if report.Conflicts, err = x.compare(ctx, job, job.Undoes, target.Target.Conflicts); err != nil || len(report.Conflicts) > 0 {
+			return err
+		}
+	}
+	if job.Call.Attempts > 0 {
+		return nil // the prior state is frozen
+	}
+	if report.Reading, err = t.Read(ctx, r); err != nil {
+		return err
+	}
+	r.Before = report.Reading.State
+	if previewer, ok := t.(target.Previewer); ok && job.Preview {
+		// A step that cannot be previewed can still be approved; its call will say what is wrong.
+		report.PreviewBefore, report.PreviewAfter, _ = previewer.Preview(ctx, r)
+	}
+	if !local {
+		return nil
+	}
+	outcome := t.Call(ctx, r)
+	if outcome.Verdict != target.Applied && outcome.Verdict != target.Failed {
+		return fmt.Errorf("read the record store: %s", outcome.Error.Message)
+	}
+	store.Apply(outcome.Changes)
+	report.Outcome = &outcome
+	return nil
+}
+
+// compare asks the target of an earlier call how it stands now.
+func (x executor) compare(ctx context.Context, job rules.Job, w *rules.Work,
+	how func(target.Target, context.Context, target.Effect) ([]events.Conflict, error),
+) ([]events.Conflict, error) {
+	if w == nil {
+		return nil, nil
+	}
+	t, err := x.desk.Target(w.Capability, job.Force)
+	if err != nil {
+		return nil, err
+	}
+	e, err := w.Effect(x.desk.Vault())
+	if err != nil {
+		return nil, err
+	}
+	e.Store = x.desk.Store(job.Intent)
+	return how(t, ctx, e)
+}
+
+func (x executor) check(ctx context.Context, job rules.Job) rules.CheckReport {
+	report := rules.CheckReport{Ticket: job.Ticket}
+	t, r, err := consumer.Open(x.desk, job)
+	if err == nil && (r.After == nil || !r.Capability.BuiltIn) {
+		var after target.Reading
+		after, err = t.Read(ctx, r)
+		r.After, report.After, report.Halt = after.State, after.State, after.Halt
+	}
+	if err == nil && job.ReadBack {
+		report.Conflicts, err = x.compare(ctx, job, job.Restores, target.Target.Restored)
+	}
+	if err != nil {
+		report.Trouble, _ = consumer.Failure(err)
+	} else if ensure := r.Capability.Ensure; ensure != nil {
+		report.Broken = broken(ensure, r.Scope)
+	}
+	return report
+}
+
+// broken returns the post-condition unless it is seen to hold.
+func broken(ensure *expr.Expr, s expr.Scope) *events.Failure {
+	holds, err := ensure.Bool(s)
+	if holds {
+		return nil
+	}
+	why := &events.Failure{Code: rules.CodePostcondition, Message: fmt.Sprintf("the target answered yes, but afterwards %s does not hold", ensure)}
+	if err != nil {
+		why.Message += ": " + err.Error()
+	}
+	return why
+}

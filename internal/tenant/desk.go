@@ -1,0 +1,94 @@
+package tenant
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/catalog"
+	"example.com/amends/internal/rules"
+	"example.com/amends/internal/target"
+	"example.com/amends/projector"
+)
+
+// A desk is the tenant as its consumers see it.
+type desk struct{ *Tenant }
+
+func now() events.Time { return events.At(time.Now()) }
+
+func (d desk) Now() events.Time       { return now() }
+func (d desk) Report(c rules.Command) { d.writer.Post(c) }
+
+func (d desk) Job(intent string, turn uint64) (job rules.Job, ok bool) {
+	d.inspect(func(m *rules.Machine) { job, ok = m.Job(intent, turn, now()) })
+	return job, ok && d.life.Err() == nil
+}
+
+func (d desk) Overdue(before events.Time) (tickets []rules.Ticket) {
+	d.inspect(func(m *rules.Machine) {
+		for _, job := range m.InFlight(func(in *rules.Intent) bool { return in.At.Deadline < before }, now()) {
+			tickets = append(tickets, job.Ticket)
+		}
+	})
+	return tickets
+}
+
+func (d desk) Target(c *catalog.Capability, anywhere bool) (target.Target, error) {
+	return d.targets.find(c, anywhere)
+}
+
+func (d desk) Store(intent string) target.Store { return store{d.Tenant, intent} }
+
+// inspect looks at the writer's machine. A row that it cannot read stops the tenant.
+func (t *Tenant) inspect(f func(*rules.Machine)) {
+	var err error
+	t.writer.Inspect(func(m *rules.Machine) {
+		f(m)
+		err = m.Err()
+	})
+	if err != nil {
+		t.fail(err)
+	}
+}
+
+// A store is the record store as one intent sees it.
+type store struct {
+	*Tenant
+	intent string
+}
+
+func (s store) Get(resource string) ([]byte, error) {
+	var value events.Payload
+	s.inspect(func(m *rules.Machine) { value = m.Record(resource, s.intent) })
+	if err := context.Cause(s.life); err != nil {
+		return nil, err
+	}
+	return s.open(value)
+}
+
+// Scan reads the views. They hold all that the intent may see: its task came
+// from a durable event, and its locks keep out any later write.
+func (s store) Scan(ctx context.Context, parent string, visit func(resource string, value []byte) error) error {
+	return s.View(ctx, func(v *projector.View) error {
+		var failed error
+		err := v.RecordsOf(s.intent, parent, "", func(resource string, p events.Payload) bool {
+			var value []byte
+			if value, failed = s.open(p); failed == nil {
+				failed = visit(resource, value)
+			}
+			return failed == nil
+		})
+		return cmp.Or(err, failed)
+	})
+}
+
+// open returns a record, less any secret in it that has been erased.
+func (s store) open(p events.Payload) ([]byte, error) {
+	value, err := s.vault.Open(p)
+	if errors.Is(err, rules.ErrErased) {
+		return s.vault.Public(p)
+	}
+	return value, err
+}

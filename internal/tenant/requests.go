@@ -1,0 +1,133 @@
+package tenant
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"example.com/amends/compensator"
+	"example.com/amends/events"
+	"example.com/amends/internal/rules"
+	"example.com/amends/projector"
+)
+
+// Do decides a command, and returns once its events are durable. A command that
+// is not taken gives an *events.Failure.
+func (t *Tenant) Do(ctx context.Context, c rules.Command) (rules.Reply, error) {
+	if why := t.unwritable(); why != nil {
+		if refuse, ok := c.(rules.Refuse); ok {
+			return rules.Reply{}, &refuse.Refusal // still a no, though it cannot be recorded
+		}
+		return rules.Reply{}, why
+	}
+	return t.writer.Do(ctx, c)
+}
+
+// View runs f on a snapshot that holds all that has been acknowledged.
+func (t *Tenant) View(ctx context.Context, f func(*projector.View) error) error {
+	if t.writer != nil {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(t.life, cancel)()
+		if err := t.views.Sync(ctx, t.writer.Head().Position); err != nil {
+			if why := t.unwritable(); why != nil {
+				return why
+			}
+			return err
+		}
+	}
+	err := t.views.Read(f)
+	if errors.Is(err, errViews) || errors.Is(err, events.ErrDamaged) {
+		t.fail(err)
+	}
+	return err
+}
+
+// Await returns an intent when it is final or needs a person, or as it is after wait.
+func (t *Tenant) Await(ctx context.Context, by rules.Principal, intent string, wait time.Duration) (snap *rules.Snapshot, err error) {
+	if t.unwritable() == nil {
+		return t.writer.Watch(ctx, rules.Show{By: by, Intent: intent}, wait)
+	}
+	if t.writer != nil { // after a fault, a frame may be stored that the views will never see
+		return nil, t.unwritable()
+	}
+	err = t.View(ctx, func(v *projector.View) error {
+		if !v.Sees(by, v.Intent(intent)) {
+			return rules.NoIntent(intent)
+		}
+		snap = v.Snapshot(intent)
+		return nil
+	})
+	return snap, err
+}
+
+// An UndoRequest asks for an undo or a restore.
+type UndoRequest struct {
+	By        rules.Principal
+	Key, Note string
+	Undo      events.Undo
+	DryRun    bool
+	Wait      time.Duration
+}
+
+// Undo takes back what was committed, as a new intent.
+func (t *Tenant) Undo(ctx context.Context, r UndoRequest) (snap *rules.Snapshot, err error) {
+	if why := t.unwritable(); why != nil {
+		return nil, why
+	}
+	if r.Undo.OnConflict == "" {
+		r.Undo.OnConflict = rules.OnConflictRefuse
+	}
+	c := rules.ProposeUndo{By: r.By, ID: NewID("i"), Key: r.Key, Note: r.Note, Undo: r.Undo}
+	err = t.View(ctx, func(v *projector.View) error {
+		if err := compensator.Vet(v, v.OwnerOf(r.By), r.Undo); err != nil || !r.DryRun {
+			return err
+		}
+		snap, err = compensator.Rehearse(ctx, desk{t}, v, c)
+		return err
+	})
+	if r.DryRun {
+		return t.rehearsed(ctx, r.By, "undo", snap, err)
+	}
+	if why, futile := errors.AsType[*events.Failure](err); futile {
+		c.Futile = why
+	} else if err != nil {
+		return nil, err
+	}
+	return t.writer.Watch(ctx, c, r.Wait)
+}
+
+// rehearsed records a dry run's refusal, as every no is.
+func (t *Tenant) rehearsed(ctx context.Context, by rules.Principal, verb string, snap *rules.Snapshot, err error) (*rules.Snapshot, error) {
+	if err != nil || snap.Refusal == nil {
+		return snap, err
+	}
+	_, err = t.Do(ctx, rules.Refuse{By: by, Verb: verb + " (dry run)", Refusal: *snap.Refusal})
+	if why, ok := errors.AsType[*events.Failure](err); ok && *why == *snap.Refusal {
+		return snap, nil
+	}
+	return nil, err
+}
+
+// Erase destroys the key of a session's sealed values.
+func (t *Tenant) Erase(ctx context.Context, by rules.Principal, session string) error {
+	_, err := t.Do(ctx, rules.EraseSession{By: by, Session: session})
+	return err
+}
+
+// InFlight returns the attempts that are open within a scope.
+func (t *Tenant) InFlight(scope events.Scope) (jobs []rules.Job) {
+	if t.writer == nil {
+		return nil
+	}
+	t.inspect(func(m *rules.Machine) {
+		for _, job := range m.InFlight(func(in *rules.Intent) bool {
+			return (scope.Agent == "" || scope.Agent == in.Agent) && (scope.Session == "" || scope.Session == in.Session)
+		}, now()) {
+			if scope.Target == "" || scope.Target == job.Call.Capability.Target.Name {
+				jobs = append(jobs, job)
+			}
+		}
+	})
+	return jobs
+}

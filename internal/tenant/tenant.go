@@ -1,0 +1,267 @@
+// Package tenant runs one ledger: its writer, its consumers and its targets.
+package tenant
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"example.com/amends/compensator"
+	"example.com/amends/events"
+	"example.com/amends/executor"
+	"example.com/amends/internal/catalog"
+	"example.com/amends/internal/consumer"
+	"example.com/amends/internal/durable"
+	"example.com/amends/internal/rules"
+	"example.com/amends/internal/vault"
+	"example.com/amends/internal/writer"
+	"example.com/amends/projector"
+	"example.com/amends/reconciler"
+	"example.com/amends/streams"
+)
+
+const (
+	progressEvery = 2 * time.Second  // of a long replay, in the log
+	closeTimeout  = 20 * time.Second // for the views and the event stream to catch up
+)
+
+// Options say which ledger to run, and how.
+type Options struct {
+	Name      string
+	Dir       string   // its own folder, for views/, keys/ and head
+	Forbidden []string // what no files root may reach: the data folder and the config files
+	Streams   *streams.Server
+	Config    *catalog.Config
+	ReadOnly  bool // no writer, no epoch and no effect; Config may be nil
+	Log       zerolog.Logger
+}
+
+// A Tenant is one running ledger. It is safe for concurrent use.
+type Tenant struct {
+	options  Options
+	log      zerolog.Logger
+	ledger   *streams.Ledger
+	vault    *vault.Vault
+	catalogs rules.Catalogs
+	views    *projector.Views
+	source   string
+	writer   *writer.Writer // nil if read-only
+	feed     projector.Publisher
+	targets  targets
+	reload   sync.Mutex
+
+	life   context.Context // ends with Close, or with the fault that is its cause
+	stop   context.CancelCauseFunc
+	parts  sync.WaitGroup
+	closed sync.Once
+}
+
+var errClosed = errors.New("the tenant is closed")
+
+// Open brings the views up to date, begins an epoch, and resumes what was live.
+func Open(ctx context.Context, o Options) (*Tenant, error) {
+	t := &Tenant{options: o, log: o.Log.With().Str("tenant", o.Name).Logger()}
+	t.life, t.stop = context.WithCancelCause(context.Background())
+	err := t.openStorage(ctx)
+	if err == nil && !o.ReadOnly {
+		err = t.start(ctx)
+	}
+	if err != nil {
+		t.stop(err)
+		return nil, errors.Join(t.explain(cmp.Or(context.Cause(t.life), err)), t.release())
+	}
+	return t, nil
+}
+
+func (t *Tenant) path(name string) string { return filepath.Join(t.options.Dir, name) }
+
+func (t *Tenant) openStorage(ctx context.Context) (err error) {
+	if err := os.MkdirAll(t.options.Dir, 0o700); err != nil {
+		return err
+	}
+	if t.ledger, err = t.options.Streams.Ledger(ctx, t.options.Name, t.path("head")); err != nil {
+		return err
+	}
+	if t.vault, err = vault.Open(t.path("keys"), t.ledger); err != nil {
+		return err
+	}
+	if err = t.openViews(ctx); errors.Is(err, errViews) {
+		t.log.Warn().Err(err).Msg("the views are damaged, and will be rebuilt from the ledger")
+		_ = t.views.Close() // they are about to be removed
+		if t.views = nil; os.RemoveAll(t.path("views")) == nil {
+			err = t.openViews(ctx)
+		}
+	}
+	return err
+}
+
+func (t *Tenant) openViews(ctx context.Context) (err error) {
+	if t.views, err = projector.Open(t.path("views"), t.vault, &t.catalogs, t.log); err != nil {
+		return err
+	}
+	told := time.Now()
+	err = t.views.CatchUp(ctx, t.ledger, func(head events.Head) {
+		if time.Since(told) > progressEvery {
+			told = time.Now()
+			t.log.Info().Uint64("frame", head.Seq).Uint64("of_about", t.ledger.SavedHead().Seq).Msg("projecting the ledger")
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return t.views.Read(func(v *projector.View) error {
+		t.source = projector.Source(t.options.Name, v.Tenant().Ledger)
+		if name := v.Tenant().Name; name != "" && name != t.options.Name {
+			return fmt.Errorf("this is the ledger of the tenant %q", name)
+		}
+		for _, in := range v.Live() {
+			v.Snapshot(in.ID) // so that damage to what the writer needs first shows now
+		}
+		return nil
+	})
+}
+
+func (t *Tenant) start(ctx context.Context) (err error) {
+	config := t.options.Config
+	opened, err := t.targets.open(config, t.options)
+	if err != nil {
+		return err
+	}
+	t.targets.use(opened)
+	feed, err := t.options.Streams.Feed(ctx, t.options.Name)
+	if err != nil {
+		return err
+	}
+	t.writer, err = writer.New(writer.Options{Log: t.ledger, Views: t.views, Vault: t.vault, Catalogs: &t.catalogs, Store: t.vault.Store})
+	if err != nil {
+		return err
+	}
+	// Consumers start where this epoch does, so an earlier epoch's attempts never reach them.
+	epochStart := t.writer.Head()
+	t.run("writer", t.writer.Run)
+	t.run("projector", func(ctx context.Context) error { return t.views.Run(ctx, t.ledger) })
+	if err := t.begin(ctx); err != nil {
+		return err
+	}
+	t.writer.Inspect(func(m *rules.Machine) { t.source = projector.Source(t.options.Name, m.Tenant().Ledger) })
+	t.feed = projector.Publisher{Views: t.views, Ledger: t.ledger, Feed: feed, Source: t.source, Head: t.writer.Head, Log: t.log}
+	t.run("event stream", t.feed.Run)
+
+	follow := func(ctx context.Context, name string, each func(streams.Batch) error) error {
+		return t.ledger.Follow(ctx, name, epochStart, each)
+	}
+	d := desk{t}
+	for _, c := range []consumer.Consumer{executor.New(d), compensator.New(d), reconciler.New(d)} {
+		t.run(c.Name, func(ctx context.Context) error { return c.Run(ctx, follow, d) })
+	}
+	t.run("reconciler", func(ctx context.Context) error { return reconciler.Watch(ctx, d) })
+	return nil
+}
+
+// RestoredFile, in a tenant's folder, says that its ledger came from a backup and has not run since.
+const RestoredFile = "restored"
+
+func (t *Tenant) begin(ctx context.Context) error {
+	_, err := os.Stat(t.path(RestoredFile))
+	restored := !errors.Is(err, fs.ErrNotExist)
+	_, err = t.writer.Do(ctx, rules.Begin{Ledger: NewID(""), Tenant: t.options.Name, Catalog: t.options.Config.Catalog, Restored: restored})
+	if err != nil || !restored {
+		return err
+	}
+	return errors.Join(os.Remove(t.path(RestoredFile)), durable.SyncDir(t.options.Dir))
+}
+
+// run starts a part. If it ends by itself, the whole tenant stops.
+func (t *Tenant) run(name string, part func(context.Context) error) {
+	t.parts.Go(func() {
+		if err := part(t.life); t.life.Err() == nil {
+			t.fail(fmt.Errorf("%s: %w", name, cmp.Or(err, errors.New("it ended early"))))
+		}
+	})
+}
+
+// Name returns the tenant's name.
+func (t *Tenant) Name() string { return t.options.Name }
+
+// Vault opens the payloads of what the tenant returns.
+func (t *Tenant) Vault() rules.Vault { return t.vault }
+
+// Done is closed when the tenant stops, by Close or on a fault.
+func (t *Tenant) Done() <-chan struct{} { return t.life.Done() }
+
+// Err returns the fault that stopped the tenant, with the way out, or nil.
+func (t *Tenant) Err() error {
+	if err := context.Cause(t.life); err != nil && !errors.Is(err, errClosed) {
+		return t.explain(err)
+	}
+	return nil
+}
+
+// Reload puts a new config in force. If it fails, the old one stays.
+func (t *Tenant) Reload(ctx context.Context, config *catalog.Config) error {
+	t.reload.Lock()
+	defer t.reload.Unlock()
+	if why := t.unwritable(); why != nil {
+		return why
+	}
+	opened, err := t.targets.open(config, t.options)
+	if err != nil {
+		return err
+	}
+	// The connections come first: a call checks that its own still leads where its catalog said.
+	t.targets.use(opened)
+	_, err = t.writer.Do(ctx, rules.LoadCatalog{Catalog: config.Catalog})
+	return err
+}
+
+// Close stops the tenant. Calls that are open may finish until ctx ends; one
+// that has not is unknown at the next start.
+func (t *Tenant) Close(ctx context.Context) (err error) {
+	t.closed.Do(func() {
+		healthy := t.writer != nil && t.life.Err() == nil
+		if healthy {
+			if err := t.writer.Drain(ctx); err != nil {
+				t.log.Warn().Err(err).Msg("stopping with calls still open; the next start will settle them")
+			}
+		}
+		t.stop(errClosed)
+		if t.parts.Wait(); healthy && t.Err() == nil {
+			t.catchUp()
+		}
+		err = t.release()
+	})
+	return err
+}
+
+// catchUp leaves the views and the event stream level with the ledger. It is a
+// courtesy: the next start would do the same.
+func (t *Tenant) catchUp() {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	if err := errors.Join(t.views.CatchUp(ctx, t.ledger, func(events.Head) {}), t.feed.CatchUp(ctx)); err != nil {
+		t.log.Warn().Err(err).Msg("the views or the event stream are behind, and will catch up at the next start")
+	}
+}
+
+func (t *Tenant) release() error {
+	t.parts.Wait()
+	err := t.targets.close()
+	if t.views != nil {
+		err = errors.Join(err, t.views.Close())
+		if errors.Is(context.Cause(t.life), errViews) {
+			err = os.RemoveAll(t.path("views"))
+		}
+	}
+	if t.ledger != nil {
+		err = errors.Join(err, t.ledger.Close())
+	}
+	return err
+}

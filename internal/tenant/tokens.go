@@ -1,0 +1,73 @@
+package tenant
+
+import (
+	"crypto/rand"
+	"strings"
+
+	"github.com/oklog/ulid/v2"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/rules"
+	"example.com/amends/projector"
+	"example.com/amends/streams"
+)
+
+const tokenPrefix = "amends_"
+
+// NewID returns an id that is safe in a subject, and sorts by time.
+func NewID(prefix string) string {
+	return prefix + strings.ToLower(ulid.MustNew(ulid.Now(), rand.Reader).String())
+}
+
+// NewToken returns a token for a tenant, and the hash that the ledger keeps of it.
+func NewToken(tenant string) (token, hash string) {
+	token = tokenPrefix + tenant + "_" + rand.Text()
+	return token, events.Digest([]byte(token))
+}
+
+// TenantOf returns the tenant that a token claims to be of, or "".
+func TenantOf(token string) string {
+	rest, ours := strings.CutPrefix(token, tokenPrefix)
+	if tenant, _, ok := strings.Cut(rest, "_"); ours && ok {
+		return tenant
+	}
+	return ""
+}
+
+// Authenticate returns whom a token stands for.
+func (t *Tenant) Authenticate(token string) (p rules.Principal, ok bool) {
+	hash := events.Digest([]byte(token))
+	t.peek(func(s *rules.State) { p, ok = s.Authenticate(hash, now()) })
+	return p, ok
+}
+
+// Principal is Authenticate for a NATS connection.
+func (t *Tenant) Principal(token string) (streams.Principal, bool) {
+	who, ok := t.Authenticate(token)
+	p := streams.Principal{Tenant: t.Name(), Name: who.Name, Role: who.Role}
+	switch who.Role {
+	case rules.RoleAgent:
+		t.peek(func(s *rules.State) {
+			if session := s.Session(who.Name); session != nil {
+				p.Expires = session.Opened.Expires.Std()
+			}
+		})
+	case rules.RoleService:
+		t.targets.mu.RLock()
+		defer t.targets.mu.RUnlock()
+		p.Prefix = t.targets.current[who.Name].connection.Prefix
+	}
+	return p, ok
+}
+
+// peek looks at the newest state there is, without waiting for the projector.
+func (t *Tenant) peek(f func(*rules.State)) {
+	if t.writer != nil && t.life.Err() == nil {
+		t.inspect(func(m *rules.Machine) { f(m.State) })
+		return
+	}
+	_ = t.views.Read(func(v *projector.View) error { // f then finds nothing, which is a no
+		f(v.State)
+		return nil
+	})
+}

@@ -1,0 +1,139 @@
+// Package reconciler is the consumer that settles unknown outcomes. It never
+// guesses: it sends again only what is safe to repeat, believes "absent" only
+// once nothing can still land, and otherwise leaves the outcome to a person.
+package reconciler
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/catalog"
+	"example.com/amends/internal/consumer"
+	"example.com/amends/internal/rules"
+	"example.com/amends/internal/target"
+)
+
+// overdueAfter is how long past its deadline an attempt may take to report.
+const overdueAfter = 2 * time.Second
+
+// New returns the reconciler.
+func New(desk consumer.Desk) consumer.Consumer {
+	return consumer.Consumer{
+		Name:  "reconciler",
+		Kinds: []string{"step.reconciling", "intent.resumed"},
+		Tasks: []rules.Task{rules.TaskSettle},
+		Perform: func(ctx context.Context, job rules.Job) rules.Command {
+			report := settle(ctx, desk, job)
+			report.Ticket = job.Ticket
+			return report
+		},
+	}
+}
+
+// Watch reports attempts that ignore their deadline, such as a write to a hung disk, until ctx ends.
+func Watch(ctx context.Context, desk consumer.Desk) error {
+	tick := time.NewTicker(overdueAfter / 2)
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-tick.C:
+			for _, ticket := range desk.Overdue(desk.Now().Add(-overdueAfter)) {
+				desk.Report(rules.Overdue{Ticket: ticket})
+			}
+		}
+	}
+}
+
+func settle(ctx context.Context, desk consumer.Desk, job rules.Job) rules.SettleReport {
+	c, now := job.Call.Capability, desk.Now()
+	hasLookup, accepted := c.BuiltIn || c.Lookup != nil, job.At.AcceptedAt != 0
+	if hasLookup && (accepted || c.Retry == catalog.RetryLookup) {
+		return lookUp(ctx, desk, job)
+	}
+	obstacle := resendObstacle(job, now)
+	switch {
+	case obstacle == "":
+		return rules.SettleReport{Finding: events.FoundResend}
+	case hasLookup && c.Retry == catalog.RetrySafe:
+		return lookUp(ctx, desk, job)
+	}
+	return person(job, obstacle)
+}
+
+// resendObstacle says why the call may not simply be sent again, or returns "".
+func resendObstacle(job rules.Job, now events.Time) string {
+	switch c := job.Call.Capability; {
+	case c.Retry != catalog.RetrySafe:
+		return "its retry rule is " + string(c.Retry)
+	case job.Stopped:
+		return "the intent was stopped, so it is not sent again"
+	case !rules.KeyHolds(c, job.Call.Now, now):
+		return "the target may have forgotten its key, so it is not sent again"
+	case job.At.Sends >= job.Backoff.Tries && !stillPending(job, now):
+		return fmt.Sprintf("%d attempts got no clear answer", job.At.Sends)
+	}
+	return ""
+}
+
+func stillPending(job rules.Job, now events.Time) bool {
+	return job.At.AcceptedAt != 0 && now < job.At.AcceptedAt.Add(job.Call.Capability.PendingFor)
+}
+
+func lookUp(ctx context.Context, desk consumer.Desk, job rules.Job) rules.SettleReport {
+	c, at := job.Call.Capability, job.At
+	asked := desk.Now() // before the question: an attempt may land while the answer is on its way
+	o := ask(ctx, desk, job)
+	byKey := c.Lookup != nil && c.Lookup.ByKey
+	report := rules.SettleReport{Outcome: o, ByKey: byKey}
+	var doubt string
+	switch quiet := asked >= at.Settled; {
+	case o.Verdict == target.Applied && (byKey || c.Class == events.Reversible || at.Inverse > 0 && job.ReadBack):
+		report.Finding = events.FoundApplied
+		return report
+	case o.Verdict == target.Applied:
+		return person(job, "the look-up found such an effect, but not by this call's key, so it may be another's")
+	case o.Verdict == target.Failed && quiet:
+		report.Finding, report.Why = events.FoundFailed, o.Error
+		return report
+	case o.Verdict == target.Absent && quiet && at.AcceptedAt == 0:
+		report.Finding = events.FoundAbsent
+		return report
+	case o.Verdict == target.Absent && at.AcceptedAt != 0:
+		doubt = "the target accepted the call, and does not show it yet"
+	case o.Verdict == target.Absent || o.Verdict == target.Failed:
+		doubt = fmt.Sprintf("not there, but it may still land until %s", at.Settled)
+	case o.Error != nil:
+		doubt = "the look-up could not tell: " + o.Error.Message
+	default:
+		doubt = "the look-up could not tell"
+	}
+	if at.Looks+1 >= job.Backoff.Tries && asked >= at.Settled && !stillPending(job, asked) {
+		gaveUp := person(job, doubt)
+		gaveUp.Outcome.Halt = o.Halt
+		return gaveUp
+	}
+	report.Finding, report.Why = events.FoundUndecided, &events.Failure{Code: rules.CodeUnknown, Message: doubt}
+	return report
+}
+
+func ask(ctx context.Context, desk consumer.Desk, job rules.Job) target.Outcome {
+	job.Call.Result = job.At.Reply
+	t, r, err := consumer.Open(desk, job)
+	if err != nil {
+		why, _ := consumer.Failure(err)
+		return target.Outcome{Error: why}
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.Capability.Timeout)
+	defer cancel()
+	return consumer.Located(r, t.Lookup(ctx, r))
+}
+
+func person(job rules.Job, why string) rules.SettleReport {
+	return rules.SettleReport{Finding: events.FoundPerson, Why: &events.Failure{
+		Code: rules.CodeUnknown, Message: fmt.Sprintf("%s may or may not have applied: %s", job.Call.Op, why),
+	}}
+}
