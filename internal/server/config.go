@@ -1,0 +1,170 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"example.com/amends/internal/catalog"
+)
+
+const (
+	configPollInterval = 250 * time.Millisecond
+	// configStablePolls is how often a changed file must look the same before it
+	// is loaded. Half of a file may be valid, and lack the policy at its end.
+	configStablePolls = 3
+)
+
+// Check loads o.ConfigPath as Start would, and creates nothing. Mistakes come
+// back as catalog.Problems.
+func Check(o Options) (*catalog.Config, error) {
+	if o.ConfigPath == "" {
+		return catalog.Default(), nil
+	}
+	if o.Env == nil {
+		o.Env = os.LookupEnv
+	}
+	config, err := catalog.Load(o.ConfigPath, o.Env)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("there is no config file %s\nnext: name another with --config, or write one with `amends init`", o.ConfigPath)
+	} else if err != nil {
+		return nil, err
+	}
+	problems := checkRoots(config, o.forbidden(config))
+	if len(problems) == 0 {
+		return config, nil
+	}
+	for i := range problems {
+		if problems[i].File == config.Path {
+			problems[i].File = o.ConfigPath
+		}
+	}
+	return nil, problems
+}
+
+// forbidden lists what no files target may reach.
+func (o Options) forbidden(config *catalog.Config) (paths []string) {
+	for _, path := range append(configFiles(config), o.DataDir, o.TLSCert, o.TLSKey) {
+		if absolute, err := filepath.Abs(path); path != "" && err == nil {
+			paths = append(paths, absolute)
+		}
+	}
+	return paths
+}
+
+func tenantConfigs(top *catalog.Config) map[string]*catalog.Config {
+	all := map[string]*catalog.Config{DefaultTenant: top}
+	maps.Copy(all, top.Tenants)
+	return all
+}
+
+func configFiles(top *catalog.Config) (paths []string) {
+	for _, config := range tenantConfigs(top) {
+		paths = append(paths, config.Path)
+	}
+	slices.Sort(paths)
+	return paths
+}
+
+// configPath falls back on the file that the folder was last served with.
+func (s *Server) configPath() string {
+	last := s.folder.LastConfig()
+	switch {
+	case s.options.ConfigPath != "" || last == "":
+		return s.options.ConfigPath
+	case exists(last):
+		s.log.Info().Str("config", last).Msg("using the config that this data folder was last served with")
+		return last
+	}
+	s.log.Warn().Str("config", last).Msg("the config that this data folder was last served with is gone; serving only the record store")
+	return ""
+}
+
+// Reload reads the config again. If it has mistakes, the old one stays in force.
+// Tenants that it adds are opened, and those that it drops are closed.
+func (s *Server) Reload(ctx context.Context) error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	err := s.reload(ctx)
+	var problems catalog.Problems
+	switch {
+	case errors.As(err, &problems):
+		for _, p := range problems {
+			s.log.Error().Str("at", place(p)).Str("next", p.Suggestion).Msg(p.Message)
+		}
+		s.log.Error().Int("problems", len(problems)).Msg("config not reloaded; the old one stays in force")
+	case err != nil:
+		s.log.Error().Err(err).Msg("config not reloaded in full")
+	default:
+		s.log.Info().Str("config", s.options.ConfigPath).Msg("config reloaded")
+	}
+	return err
+}
+
+func (s *Server) reload(ctx context.Context) error {
+	switch {
+	case s.stopping.Err() != nil:
+		return errors.New("the server is stopping")
+	case s.options.ReadOnly:
+		return errors.New("the ledger is open for reading only")
+	case s.options.ConfigPath == "":
+		return errors.New("the server was started without a config file; restart it with --config")
+	}
+	config, err := Check(s.options)
+	if err != nil {
+		return err
+	}
+	s.files = configFiles(config)
+	return s.apply(ctx, config)
+}
+
+func place(p catalog.Problem) string { return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column) }
+
+// A look is what the config files held at one moment, by path.
+type look map[string]string
+
+// lookAt is nil while a file is missing, or is empty and was not before, as when
+// an editor is half-way.
+func lookAt(paths []string, before look) look {
+	now := look{}
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
+		if err != nil || len(text) == 0 && before[path] != "" {
+			return nil
+		}
+		now[path] = string(text)
+	}
+	return now
+}
+
+// watch reloads the config when its files have changed and come to rest. loaded
+// is a look from before the config in force was read, so that no change is missed.
+func (s *Server) watch(loaded look) {
+	ticker := time.NewTicker(configPollInterval)
+	defer ticker.Stop()
+	var last look
+	for stable := 0; ; {
+		select {
+		case <-s.stopping.Done():
+			return
+		case <-ticker.C:
+		}
+		s.changing.Lock()
+		paths := s.files
+		s.changing.Unlock()
+		now := lookAt(paths, loaded)
+		if stable++; now == nil || !maps.Equal(now, last) {
+			last, stable = now, 0
+		}
+		if stable >= configStablePolls && !maps.Equal(now, loaded) {
+			loaded = now
+			_ = s.Reload(s.stopping) // it logs its errors
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/amends/client"
+)
+
+const (
+	headerBytesMax = 64 << 10
+	headerTimeout  = 10 * time.Second
+	// requestTimeout covers a body and its wait of 90 s: when a read times out, net/http cancels the request.
+	requestTimeout = 3 * time.Minute
+	idleTimeout    = 2 * time.Minute
+	// farewellTimeout is how long the last answers get to leave, at shutdown.
+	farewellTimeout = 2 * time.Second
+)
+
+func (s *Server) serveHTTP(listener net.Listener, secure *tls.Config) {
+	s.url = reachable("http://" + listener.Addr().String())
+	if secure != nil {
+		s.url, listener = reachable("https://"+listener.Addr().String()), tls.NewListener(listener, secure)
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /readyz", s.ready)
+	mux.Handle("GET /v1/export", s.whileRunning(http.HandlerFunc(s.export)))
+	mux.Handle("GET /v1/whoami", s.whileRunning(http.HandlerFunc(s.whoami)))
+	mux.Handle("/", s.whileRunning(s.api.Handler()))
+	s.http = &http.Server{
+		Handler:           mux,
+		MaxHeaderBytes:    headerBytesMax,
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       requestTimeout,
+		WriteTimeout:      requestTimeout,
+		IdleTimeout:       idleTimeout,
+		ErrorLog:          log.New(httpLog{s}, "", 0),
+	}
+	s.running.Go(func() {
+		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			s.log.Error().Err(err).Msg("the HTTP listener has failed; restart the server")
+		}
+	})
+}
+
+type httpLog struct{ server *Server }
+
+func (l httpLog) Write(line []byte) (int, error) {
+	l.server.log.Warn().Msg(strings.TrimSpace(string(line)))
+	return len(line), nil
+}
+
+func (s *Server) closeHTTP() {
+	ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
+	defer cancel()
+	if s.http.Shutdown(ctx) != nil {
+		_ = s.http.Close() // only clients that do not read are left
+	}
+}
+
+// whileRunning holds requests during the start, and turns them away during the shutdown.
+func (s *Server) whileRunning(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case <-s.started:
+		case <-r.Context().Done():
+			return
+		}
+		if s.stopping.Err() != nil {
+			w.Header().Set("Retry-After", "1")
+			reject(w, http.StatusServiceUnavailable, "unavailable", "the server is stopping and did not take this request; send it again once it is back")
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func reject(w http.ResponseWriter, status int, code, message string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(struct { // fails only if the caller has left
+		Error client.Error `json:"error"`
+	}{client.Error{Code: code, Message: message}})
+}
+
+func (s *Server) ready(w http.ResponseWriter, _ *http.Request) {
+	if reasons := s.unready(); len(reasons) > 0 {
+		http.Error(w, strings.Join(reasons, "\n"), http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ready")
+}
+
+func (s *Server) unready() (reasons []string) {
+	select {
+	case <-s.started:
+	default:
+		return []string{"starting"}
+	}
+	if s.stopping.Err() != nil {
+		return []string{"stopping"}
+	}
+	tenants := s.openTenants()
+	for _, name := range slices.Sorted(maps.Keys(tenants)) {
+		select {
+		case <-tenants[name].Done():
+			reasons = append(reasons, fmt.Sprintf("stopped: %v", cmp.Or(tenants[name].Err(), fmt.Errorf("tenant %s", name))))
+		default:
+		}
+	}
+	return reasons
+}

@@ -1,0 +1,107 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"example.com/amends/internal/catalog"
+	"example.com/amends/internal/inputfile"
+)
+
+// A root is the folder of one files target.
+type root struct {
+	config, tenant, target string
+	path                   string // with its symlinks followed
+}
+
+// checkRoots finds what is wrong with the files targets of all tenants, and creates nothing.
+func checkRoots(top *catalog.Config, forbidden []string) (problems catalog.Problems) {
+	var roots []root
+	configs := tenantConfigs(top)
+	for _, tenant := range slices.Sorted(maps.Keys(configs)) {
+		config := configs[tenant]
+		for _, name := range slices.Sorted(maps.Keys(config.Connections)) {
+			if c := config.Connections[name]; c.Type == catalog.Files {
+				r := root{config.Path, tenant, name, followed(c.Root)}
+				if message, suggestion := r.fault(forbidden, roots); message != "" {
+					problems = append(problems, r.problem(message, suggestion))
+				}
+				roots = append(roots, r)
+			}
+		}
+	}
+	return problems
+}
+
+func (r root) fault(forbidden []string, others []root) (message, suggestion string) {
+	switch info, err := os.Stat(r.path); {
+	case err == nil && !info.IsDir():
+		return fmt.Sprintf("%q is a file", r.path), "name a folder; it is created if it is missing"
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return fmt.Sprintf("%q cannot be opened: %v", r.path, errors.Unwrap(err)), "name a folder that the server's user may write to"
+	}
+	for _, path := range forbidden {
+		if overlap(r.path, followed(path)) {
+			return fmt.Sprintf("%q overlaps %q, which agents must not reach", r.path, path), "choose a folder beside it, such as ./site"
+		}
+	}
+	for _, other := range others {
+		if overlap(r.path, other.path) {
+			return fmt.Sprintf("overlaps the root of target %s of tenant %s, so one file could be written under two locks", other.target, other.tenant),
+				"give each target a folder of its own"
+		}
+	}
+	return "", ""
+}
+
+func (r root) problem(message, suggestion string) catalog.Problem {
+	line, column := locate(r.config, "targets", r.target, "root")
+	return catalog.Problem{
+		File: r.config, Line: line, Column: column,
+		Message: "targets." + r.target + ".root: " + message, Suggestion: suggestion,
+	}
+}
+
+// followed resolves the symlinks in as much of an absolute path as exists.
+func followed(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(followed(parent), filepath.Base(path))
+	}
+	return path
+}
+
+func overlap(a, b string) bool {
+	a, b = strings.TrimSuffix(a, "/")+"/", strings.TrimSuffix(b, "/")+"/"
+	return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
+}
+
+// locate returns the place of the deepest of keys that a YAML file has.
+func locate(file string, keys ...string) (line, column int) {
+	line, column = 1, 1
+	text, _ := os.ReadFile(file)
+	documents, _ := inputfile.ParseYAML(text)
+	if len(documents) == 0 {
+		return line, column
+	}
+	node := documents[0]
+	resolver := inputfile.NewResolver(node)
+	for _, key := range keys {
+		entries, _ := resolver.Entries(node)
+		i := slices.IndexFunc(entries, func(e inputfile.Entry) bool { return e.Name == key })
+		if i < 0 {
+			break
+		}
+		node = entries[i].Value
+		line, column = inputfile.Position(entries[i].Key)
+	}
+	return line, column
+}

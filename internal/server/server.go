@@ -1,0 +1,230 @@
+// Package server runs Amends in one process: the data folder, the embedded
+// NATS server, every tenant, and the HTTP and NATS doors.
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/gofrs/flock"
+	"github.com/rs/zerolog"
+
+	"example.com/amends/internal/api"
+	"example.com/amends/internal/catalog"
+	"example.com/amends/internal/tenant"
+	"example.com/amends/streams"
+)
+
+// Options configure a Server.
+type Options struct {
+	// ConfigPath is the amends.yaml. If it is empty, the one that the data folder
+	// was last served with is used, or else catalog.Default.
+	ConfigPath string
+	DataDir    string
+	// HTTP and NATS are HOST:PORT. Empty means a free port on loopback.
+	HTTP, NATS      string
+	TLSCert, TLSKey string // PEM files, for both listeners
+	AllowPlaintext  bool   // listen beyond loopback without TLS
+	// ReadOnly opens an existing ledger with no writer and no effects, and reads no config.
+	ReadOnly bool
+	// OnlyTenant opens one tenant for one command: without a NATS listener, without
+	// watching the config, and unannounced, so that other commands wait their turn.
+	OnlyTenant string
+	// OnlyAtRest refuses a ledger whose unfinished intents would go on. A dry run
+	// needs the writer and the targets, and yet must start no effect.
+	OnlyAtRest bool
+	Env        func(name string) (string, bool) // nil means the process's
+	Log        zerolog.Logger
+}
+
+// A Server is a running Amends.
+type Server struct {
+	options Options
+	folder  Folder
+	log     zerolog.Logger
+	url     string
+
+	lock, announcement *flock.Flock
+	http               *http.Server
+	streams            *streams.Server
+	api                *api.API
+	stopNATS           func()
+
+	started  chan struct{}   // closed when Start has ended, well or not
+	stopping context.Context // ends when Close begins
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+	closing  sync.Once
+	closeErr error
+
+	changing sync.Mutex // one reload or shutdown at a time
+	files    []string   // of the config in force; guarded by changing
+
+	mu      sync.RWMutex
+	tenants map[string]*tenant.Tenant
+}
+
+// Start returns a server that takes requests. ctx bounds only the start.
+func Start(ctx context.Context, o Options) (*Server, error) {
+	if o.DataDir == "" {
+		return nil, errors.New("no data folder is named; name one with --data")
+	}
+	dir, err := filepath.Abs(o.DataDir)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{options: o, folder: Folder(dir), log: o.Log, started: make(chan struct{}), tenants: map[string]*tenant.Tenant{}}
+	s.stopping, s.stop = context.WithCancel(context.Background())
+	if err = s.start(ctx); err != nil {
+		s.stop()
+	}
+	close(s.started)
+	if err != nil {
+		_ = s.Close(ctx) // the first error is the one to mend
+		return nil, err
+	}
+	return s, nil
+}
+
+// start goes from what changes nothing to what changes most, so that a mistake
+// in the flags or the config creates no folder, and a busy port starts no epoch.
+func (s *Server) start(ctx context.Context) error {
+	httpAddress, httpErr := s.options.address("--http", s.options.HTTP)
+	natsAddress, natsErr := s.options.address("--nats-listen", s.options.NATS)
+	secure, tlsErr := s.options.tlsConfig()
+	if err := cmp.Or(tlsErr, httpErr, natsErr); err != nil {
+		return err
+	}
+	config, loaded, err := s.firstConfig()
+	if err != nil {
+		return err
+	}
+	if s.lock, err = s.folder.lock(ctx); err != nil {
+		return err
+	}
+	if s.options.OnlyTenant != "" {
+		natsAddress = ""
+	}
+	s.api = api.New(api.Options{Tenant: s.Tenant, Revoked: s.disconnect, Log: s.log})
+	if err := s.listen(httpAddress, natsAddress, secure); err != nil {
+		return err
+	}
+	if s.options.ReadOnly {
+		err = s.openForReading(ctx)
+	} else {
+		err = s.apply(ctx, config)
+	}
+	if err != nil {
+		return err
+	}
+	if s.stopNATS, err = s.api.ServeNATS(s.streams.Conn()); err != nil {
+		return fmt.Errorf("take requests over NATS: %w", err)
+	}
+	if err := s.announce(config, secure); err != nil {
+		return fmt.Errorf("write server.json: %w", err)
+	}
+	if loaded != nil && s.options.OnlyTenant == "" {
+		s.running.Go(func() { s.watch(loaded) })
+	}
+	return nil
+}
+
+// firstConfig also returns a look at the config's files, if it has any.
+func (s *Server) firstConfig() (config *catalog.Config, loaded look, err error) {
+	if s.options.ReadOnly {
+		if !s.folder.Exists() {
+			return nil, nil, fmt.Errorf("there is no ledger in %s\nnext: name its folder with --data, or start one with `amends serve`", s.folder)
+		}
+		return nil, nil, nil
+	}
+	s.options.ConfigPath = s.configPath()
+	before, _ := os.ReadFile(s.options.ConfigPath) // Check reports what is wrong
+	if config, err = Check(s.options); err != nil || config.Path == "" {
+		return config, nil, err
+	}
+	s.files, loaded = configFiles(config), look{}
+	maps.Copy(loaded, lookAt(s.files, nil))
+	loaded[config.Path] = string(before)
+	return config, loaded, nil
+}
+
+func (s *Server) listen(httpAddress, natsAddress string, secure *tls.Config) error {
+	listener, err := net.Listen("tcp", httpAddress)
+	if err != nil {
+		return fmt.Errorf("open the HTTP port: %w\nnext: choose another with --http, such as 127.0.0.1:0 for any free one", err)
+	}
+	s.serveHTTP(listener, secure.Clone())
+	s.streams, err = streams.Start(streams.Options{
+		Dir: s.folder.path("jetstream"), Listen: natsAddress, TLS: secure, Authenticate: s.principal, Log: s.log,
+	})
+	if err != nil && natsAddress != "" && !free(natsAddress) {
+		return fmt.Errorf("%w\nnext: choose another port with --nats-listen, such as 127.0.0.1:0 for any free one", err)
+	}
+	return err
+}
+
+func (s *Server) announce(config *catalog.Config, secure *tls.Config) (err error) {
+	info := Info{Config: s.folder.LastConfig()}
+	if config != nil {
+		info.Config = config.Path
+	}
+	switch {
+	case s.options.OnlyTenant == "":
+		info.URL, info.NATSURL, info.PID = s.URL(), s.NATSURL(), os.Getpid()
+		if secure != nil {
+			info.Certificate = fingerprint(secure.Certificates[0].Certificate[0])
+		}
+		s.announcement, err = s.folder.announce(info)
+	case config != nil:
+		err = s.folder.writeInfo(info)
+	}
+	return err
+}
+
+// URL is where HTTP clients on this machine connect.
+func (s *Server) URL() string { return s.url }
+
+// NATSURL is where NATS clients on this machine connect.
+func (s *Server) NATSURL() string { return reachable(s.streams.URL()) }
+
+// ConfigPath is the config file in force, or "" if there is none.
+func (s *Server) ConfigPath() string { return s.options.ConfigPath }
+
+// Close stops taking requests, lets calls to targets finish until ctx ends,
+// answers whoever still waits, and frees the data folder.
+func (s *Server) Close(ctx context.Context) error {
+	s.closing.Do(func() { s.closeErr = s.close(ctx) })
+	return s.closeErr
+}
+
+func (s *Server) close(ctx context.Context) error {
+	s.stop()
+	var errs []error
+	if s.announcement != nil {
+		errs = append(errs, s.announcement.Close(), s.folder.writeInfo(Info{Config: s.folder.LastConfig()}))
+	}
+	errs = append(errs, s.closeTenants(ctx))
+	if s.stopNATS != nil {
+		s.stopNATS()
+	}
+	if s.http != nil {
+		s.closeHTTP()
+	}
+	s.running.Wait()
+	if s.streams != nil {
+		s.streams.Shutdown()
+	}
+	if s.lock != nil {
+		errs = append(errs, s.lock.Close())
+	}
+	return errors.Join(errs...)
+}
