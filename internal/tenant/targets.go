@@ -8,6 +8,7 @@ import (
 
 	"example.com/amends/executor/files"
 	"example.com/amends/executor/httpapi"
+	"example.com/amends/executor/natsservice"
 	"example.com/amends/executor/records"
 	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/target"
@@ -35,6 +36,12 @@ func connect(name string, c catalog.Connection, o Options) (target.Target, error
 		return files.Open(name, c.Root, o.Forbidden...)
 	case catalog.HTTP:
 		return httpapi.Open(c)
+	case catalog.NATS:
+		conn, err := o.Streams.Services(o.Name)
+		if err != nil {
+			return nil, err
+		}
+		return natsservice.Open(conn, c), nil
 	}
 	return nil, fmt.Errorf("this release cannot call a target of type %s", c.Type)
 }

@@ -1,0 +1,69 @@
+// Package natsservice is the target type for services that answer NATS
+// requests, so that a function in any language is a capability.
+package natsservice
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"example.com/amends/internal/catalog"
+	"example.com/amends/internal/declared"
+	"example.com/amends/internal/expr"
+	"example.com/amends/internal/target"
+)
+
+// Open returns the target whose services answer on conn below c.Prefix. The
+// connection stays the caller's, and must not buffer while it reconnects.
+func Open(conn *nats.Conn, c catalog.Connection) target.Target {
+	return declared.New(transport{conn: conn, prefix: c.Prefix + "."}, c.Secrets)
+}
+
+type transport struct {
+	conn   *nats.Conn
+	prefix string // ends with a dot
+}
+
+// Send implements declared.Transport.
+func (t transport) Send(ctx context.Context, call *catalog.Call, s expr.Scope) (expr.Reply, error) {
+	request, err := t.request(call, s)
+	if err != nil {
+		return expr.Reply{}, &declared.UnsendableError{Err: err}
+	}
+	if err := t.ready(ctx); err != nil {
+		return expr.Reply{}, &declared.UnsentError{Err: err}
+	}
+	answer, err := t.conn.RequestMsgWithContext(ctx, request)
+	switch {
+	case err == nil:
+		return readReply(answer)
+	case errors.Is(err, nats.ErrNoResponders):
+		return expr.Reply{}, &declared.UnsentError{Err: fmt.Errorf("no service is listening on %s; start it", request.Subject)}
+	case errors.Is(err, nats.ErrReconnectBufExceeded):
+		return expr.Reply{}, &declared.UnsentError{Err: errDisconnected}
+	case errors.Is(err, nats.ErrMaxPayload):
+		return expr.Reply{}, &declared.UnsendableError{Err: fmt.Errorf("the message is longer than the %d bytes that NATS takes", t.conn.MaxPayload())}
+	case errors.Is(err, context.DeadlineExceeded):
+		return expr.Reply{}, fmt.Errorf("timed out waiting for the service on %s: %w", request.Subject, err)
+	}
+	return expr.Reply{}, err
+}
+
+var errDisconnected = errors.New("the connection to NATS is down")
+
+// ready asks the clock too, because a context's timer fires late in a process that was paused.
+func (t transport) ready(ctx context.Context) error {
+	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+		return context.DeadlineExceeded
+	}
+	if !t.conn.IsConnected() {
+		return errDisconnected
+	}
+	return ctx.Err()
+}
+
+// Close implements declared.Transport.
+func (transport) Close() error { return nil }
