@@ -42,14 +42,7 @@ func TestEveryVerbRoleAndDoor(t *testing.T) {
 				if slices.Contains(strings.Fields(verbs), v.Name) {
 					want = http.StatusBadRequest
 				}
-				_, err := call(r.ctx, v.Name, []byte(`{"nonsense":1}`))
-				e, _ := errors.AsType[*client.Error](err)
-				if e != nil && e.Code == rules.CodeRateLimited { // it quotes the refusal that it stands for
-					if strings.Contains(e.Message, "unknown field") == (want == http.StatusBadRequest) {
-						continue
-					}
-				}
-				if e == nil || e.Status != want {
+				if reply, err := call(r.ctx, v.Name, []byte(`{"nonsense":1}`)); statusOf(reply, err) != want {
 					t.Fatalf("%s, %s over %s: got %v, want status %d", v.Name, role, name, err, want)
 				}
 			}
@@ -124,7 +117,8 @@ func TestLargeBodies(t *testing.T) {
 	// A body of unstated length.
 	request := must(http.NewRequest(http.MethodPost, r.http.URL+"/v1/status", io.MultiReader(strings.NewReader(strings.Repeat(" ", 1<<20)))))
 	request.Header.Set("Authorization", "Bearer "+r.root.token)
-	response := must(r.http.Client().Do(request))
+	response, err := r.http.Client().Do(request)
+	r.equal(err, nil)
 	defer response.Body.Close()
 	r.equal(response.StatusCode, 413)
 }

@@ -75,17 +75,16 @@ func (s *receiptSource) step(a *abridger, out *client.StepReceipt, st *rules.Ste
 		}
 		out.Bind[b.To] = s.StepRows[b.Step-1].Name + b.From
 	}
-	switch c := s.Capability(st, call.Op); {
-	case len(st.Inverses) > 0:
+	if len(st.Inverses) > 0 {
 		out.Inverse = wireCalls(a, st.Inverses)
-	case c == nil:
-	case st.Class == events.Irreversible:
+		return
+	}
+	// An inverse with a "when" shows both, until the prior state has told which holds.
+	c := s.Capability(st, call.Op)
+	if st.Class == events.Irreversible || call.Attempts == 0 {
 		out.CannotUndo = a.text(c.CannotUndo)
-	default:
-		// With an inverse that has a "when", only the prior state will tell which of the two holds.
-		if call.Attempts == 0 {
-			out.CannotUndo = a.text(c.CannotUndo)
-		}
+	}
+	if st.Class != events.Irreversible {
 		for _, op := range c.InverseOps() {
 			out.Inverse = append(out.Inverse, client.Call{Op: op})
 		}
@@ -98,7 +97,8 @@ func (s *receiptSource) undoStep(a *abridger, out *client.StepReceipt, st *rules
 	out.Error = cmp.Or(a.failure(cmp.Or(st.Kept, st.PlanError)), out.Error)
 	if out.Op == "" { // It has no calls, so it goes by the name of what it could not take back.
 		out.Op = opOf(origin)
-	} else if c := s.Capability(st, out.Op); c != nil {
+	} else {
+		c := s.Capability(st, out.Op)
 		out.Class, out.CannotUndo = string(c.Class), a.text(c.CannotUndo)
 	}
 	var changes []events.Change

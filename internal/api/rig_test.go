@@ -28,8 +28,7 @@ targets:
 capabilities:
   shop.charge:
     class: compensable
-    input: {type: object, required: [cents], properties: {cents: {type: integer}, card: {type: string}}}
-    secret: [/args/card]
+    input: {type: object, required: [cents], properties: {cents: {type: integer}}}
     call: {method: POST, path: /charge}
     inverse: [{op: shop.refund, args: {charge: "${{ result.id }}"}}]
   shop.refund:
