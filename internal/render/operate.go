@@ -16,7 +16,7 @@ func (p Printer) Attention(rows []client.AttentionRow, _ bool) {
 		p.fields([]string{"  proposed", join(" by ", when(r.ProposedAt), join(" for ", r.Agent, r.Requester))}, []string{"  note", brief(r.Note)})
 		p.Line("  %s", r.Happened)
 		if len(r.Resolutions) > 0 {
-			p.Next("resolve %s --as %s --reason TEXT", r.ID, strings.Join(r.Resolutions, "|"))
+			p.resolve(r.ID, r.Resolutions)
 		} else {
 			p.Next("show %s", r.ID) // nobody should approve a plan that they have not read
 		}

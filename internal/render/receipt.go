@@ -31,7 +31,7 @@ func (p Printer) Receipt(r *client.Receipt, detail bool) {
 		p.Line("(the largest values are left out; `amends export` has them all)")
 	}
 	p.outcome(r)
-	p.Onward(r)
+	p.onward(r)
 }
 
 func (p Printer) heading(r *client.Receipt, detail bool) {
@@ -178,18 +178,24 @@ func (p Printer) outcome(r *client.Receipt) {
 	}
 }
 
-// Onward prints the commands that move an intent on, if it needs any.
-func (p Printer) Onward(r *client.Receipt) {
+// onward prints the commands that move an intent on, if it needs any.
+func (p Printer) onward(r *client.Receipt) {
 	switch {
 	case r.DryRun || r.Final():
 	case r.Approval != nil:
 		p.Next("approve %s --plan-hash %s", r.ID, r.Approval.PlanHash)
 		p.Line("  or: amends deny %s --reason TEXT%s", r.ID, p.Flags)
 	case len(r.Resolutions) > 0:
-		p.Next("resolve %s --as %s --reason TEXT", r.ID, strings.Join(r.Resolutions, "|"))
+		p.resolve(r.ID, r.Resolutions)
 	default:
 		p.Next("show %s --wait 90s", r.ID)
 	}
+}
+
+// resolve leaves the decision blank, so that pasting the line decides nothing.
+func (p Printer) resolve(intent string, decisions []string) {
+	p.Next("resolve %s --as DECISION --reason TEXT", intent)
+	p.Line("  where DECISION is one of: %s", strings.Join(decisions, ", "))
 }
 
 func failure(f *client.Failure) string {

@@ -44,13 +44,10 @@ type Info struct {
 }
 
 // Exists reports whether the folder holds a ledger.
-func (f Folder) Exists() bool { return f.HasTenant(DefaultTenant) }
+func (f Folder) Exists() bool { return exists(f.path("tenants")) }
 
 // HasTenant reports whether the folder holds a tenant's ledger.
-func (f Folder) HasTenant(name string) bool {
-	_, err := os.Stat(f.path("tenants", name))
-	return !errors.Is(err, fs.ErrNotExist)
-}
+func (f Folder) HasTenant(name string) bool { return exists(f.path("tenants", name)) }
 
 // Serving returns the server that takes requests for this folder now, if any.
 func (f Folder) Serving() (Info, bool) {

@@ -32,7 +32,7 @@ func (s *Server) caller(w http.ResponseWriter, r *http.Request) (*tenant.Tenant,
 		}
 	}
 	w.Header().Set("WWW-Authenticate", "Bearer")
-	reject(w, http.StatusUnauthorized, "unauthorized", "the token is missing, wrong, expired or revoked")
+	reject(w, http.StatusUnauthorized, "unauthorized", "the token is wrong, expired or revoked")
 	return nil, rules.Principal{}
 }
 
