@@ -29,7 +29,7 @@ func (t *Tenant) View(ctx context.Context, f func(*projector.View) error) error 
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(t.life, cancel)()
-		if err := t.views.Sync(ctx, t.writer.Head().Position); err != nil {
+		if err := t.views.Sync(ctx, t.writer.Durable()); err != nil {
 			if why := t.unwritable(); why != nil {
 				return why
 			}
@@ -107,12 +107,6 @@ func (t *Tenant) rehearsed(ctx context.Context, by rules.Principal, verb string,
 		return snap, nil
 	}
 	return nil, err
-}
-
-// Erase destroys the key of a session's sealed values.
-func (t *Tenant) Erase(ctx context.Context, by rules.Principal, session string) error {
-	_, err := t.Do(ctx, rules.EraseSession{By: by, Session: session})
-	return err
 }
 
 // InFlight returns the attempts that are open within a scope.
