@@ -28,7 +28,7 @@ const (
 	// storeAccount also names the folder of the streams.
 	storeAccount = "AMENDS"
 
-	allAPI   = "amends.api.*.*"
+	allAPI   = "amends.api.*.>"
 	allJS    = "$JS.API.>"
 	allAcks  = "$JS.ACK.>"
 	pullAPI  = "$JS.API.CONSUMER.MSG.NEXT."

@@ -29,4 +29,4 @@ func feedStream(tenant string) string   { return "AMENDS_EVENTS_" + tenant }
 func ledgerSubject(tenant string) string { return "amends.ledger." + tenant }
 func blobPrefix(tenant string) string    { return "amends.blobs." + tenant + "." }
 func feedPrefix(tenant string) string    { return "amends.events." + tenant + "." }
-func apiSubjects(tenant string) string   { return "amends.api." + tenant + ".*" }
+func apiSubjects(tenant string) string   { return "amends.api." + tenant + ".>" }

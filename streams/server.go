@@ -192,7 +192,7 @@ func (s *Server) connect(account *server.Account, name string) (*nats.Conn, erro
 // URL is where clients connect. It is empty if there is no listener.
 func (s *Server) URL() string { return s.url }
 
-// Conn is the in-process connection on which the API takes amends.api.*.* and
+// Conn is the in-process connection on which the API takes amends.api.*.> and
 // replies. A request's subject proves its tenant. Shutdown closes it.
 func (s *Server) Conn() *nats.Conn { return s.api }
 
