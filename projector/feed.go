@@ -81,12 +81,12 @@ func Message(source string, frame events.Head, e events.Event) ([]byte, error) {
 
 // A Publisher is the consumer that keeps the EVENTS stream level with the ledger.
 type Publisher struct {
-	Views  *Views
-	Ledger *streams.Ledger
-	Feed   *streams.Feed
-	Source string
-	Head   func() events.Head // the ledger's last durable frame
-	Log    zerolog.Logger
+	Views   *Views
+	Ledger  *streams.Ledger
+	Feed    *streams.Feed
+	Source  string
+	Durable func() uint64 // the position of the ledger's last event
+	Log     zerolog.Logger
 }
 
 // Run publishes until ctx ends or the ledger proves unreadable. Trouble with
@@ -119,7 +119,7 @@ func (p Publisher) CatchUp(ctx context.Context) error {
 
 func (p Publisher) publish(ctx context.Context, read func(from events.Head, each func(streams.Batch) error) error) error {
 	last, err := p.Feed.Last(ctx)
-	if errors.Is(err, streams.ErrFeedAstray) || err == nil && last > p.Head().Position {
+	if errors.Is(err, streams.ErrFeedAstray) || err == nil && last > p.Durable() {
 		p.Log.Warn().Err(err).Msg("the event stream does not match the ledger, and will be rebuilt from it")
 		last, err = 0, p.Feed.Reset(ctx)
 	}

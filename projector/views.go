@@ -208,6 +208,9 @@ func (v *Views) flushAt(position uint64) (moved <-chan struct{}, err error) {
 // CatchUp projects the ledger up to its present end, after checking that it
 // still holds the frame that the views end with.
 func (v *Views) CatchUp(ctx context.Context, ledger *streams.Ledger, progress func(events.Head)) error {
+	if _, err := v.flushAt(0); err != nil {
+		return err
+	}
 	if err := ledger.Check(ctx, v.Head()); err != nil {
 		return err
 	}

@@ -1,11 +1,14 @@
 package tenant
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 
 	"example.com/amends/events"
 	"example.com/amends/internal/overlay"
+	"example.com/amends/internal/rules"
 	"example.com/amends/internal/writer"
 	"example.com/amends/streams"
 )
@@ -17,6 +20,18 @@ func (t *Tenant) fail(err error) {
 	if t.life.Err() == nil {
 		t.log.Error().Err(t.explain(err)).Msg("the tenant has stopped")
 		t.stop(err)
+	}
+}
+
+// contained keeps a bug in one task from taking the other tenants with it.
+func (t *Tenant) contained(perform func(context.Context, rules.Job) rules.Command) func(context.Context, rules.Job) rules.Command {
+	return func(ctx context.Context, job rules.Job) rules.Command {
+		defer func() {
+			if broken := recover(); broken != nil {
+				t.fail(fmt.Errorf("a task of intent %s broke: %v\n%s", job.Intent, broken, debug.Stack()))
+			}
+		}()
+		return perform(ctx, job)
 	}
 }
 

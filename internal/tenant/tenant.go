@@ -145,21 +145,25 @@ func (t *Tenant) start(ctx context.Context) (err error) {
 		return err
 	}
 	// Consumers start where this epoch does, so an earlier epoch's attempts never reach them.
-	epochStart := t.writer.Head()
+	epochStart := t.views.Head()
 	t.run("writer", t.writer.Run)
 	t.run("projector", func(ctx context.Context) error { return t.views.Run(ctx, t.ledger) })
 	if err := t.begin(ctx); err != nil {
 		return err
 	}
 	t.writer.Inspect(func(m *rules.Machine) { t.source = projector.Source(t.options.Name, m.Tenant().Ledger) })
-	t.feed = projector.Publisher{Views: t.views, Ledger: t.ledger, Feed: feed, Source: t.source, Head: t.writer.Head, Log: t.log}
+	t.feed = projector.Publisher{Views: t.views, Ledger: t.ledger, Feed: feed, Source: t.source, Durable: t.writer.Durable, Log: t.log}
 	t.run("event stream", t.feed.Run)
 
 	follow := func(ctx context.Context, name string, each func(streams.Batch) error) error {
-		return t.ledger.Follow(ctx, name, epochStart, each)
+		return t.ledger.Follow(ctx, name, epochStart, func(b streams.Batch) error {
+			t.writer.Heard(b.Head.Position)
+			return each(b)
+		})
 	}
 	d := desk{t}
 	for _, c := range []consumer.Consumer{executor.New(d), compensator.New(d), reconciler.New(d)} {
+		c.Perform = t.contained(c.Perform)
 		t.run(c.Name, func(ctx context.Context) error { return c.Run(ctx, follow, d) })
 	}
 	t.run("reconciler", func(ctx context.Context) error { return reconciler.Watch(ctx, d) })
@@ -228,7 +232,7 @@ func (t *Tenant) Close(ctx context.Context) (err error) {
 	t.closed.Do(func() {
 		healthy := t.writer != nil && t.life.Err() == nil
 		if healthy {
-			if err := t.writer.Drain(ctx); err != nil {
+			if err := t.drain(ctx); err != nil {
 				t.log.Warn().Err(err).Msg("stopping with calls still open; the next start will settle them")
 			}
 		}
@@ -239,6 +243,18 @@ func (t *Tenant) Close(ctx context.Context) (err error) {
 		err = t.release()
 	})
 	return err
+}
+
+func (t *Tenant) drain(ctx context.Context) error {
+	open := 0
+	t.writer.Inspect(func(m *rules.Machine) {
+		m.Drain()
+		open = m.Busy()
+	})
+	if open > 0 {
+		t.log.Info().Int("calls", open).Msg("waiting for open calls")
+	}
+	return t.writer.Idle(ctx)
 }
 
 // catchUp leaves the views and the event stream level with the ledger. It is a

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/amends/events"
@@ -55,6 +56,7 @@ type Writer struct {
 	inbox   chan *request
 	stopped chan struct{}
 	err     error // why it stopped; set before stopped is closed
+	durable atomic.Uint64
 
 	// mu is held while the loop decides, and not while it appends.
 	mu       sync.Mutex
@@ -83,6 +85,7 @@ func New(o Options) (*Writer, error) {
 		rows: overlay.New(o.Views), head: o.Views.Head(), watchers: map[string][]*request{},
 	}
 	w.machine = rules.NewMachine(rules.NewState(w.rows, o.Vault, o.Catalogs), w.head.Position, w.record)
+	w.Heard(w.head.Position)
 	return w, w.machine.Err()
 }
 
@@ -206,6 +209,7 @@ func (w *Writer) commit(ctx context.Context) error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.Heard(head.Position)
 	size := len(w.frame.Events)
 	w.head, w.unprojected, w.behindBytes = head, append(w.unprojected, frameSize{head.Seq, size}), w.behindBytes+size
 	if w.frame = (events.Frame{Events: w.frame.Events[:0]}); size > 2*frameBytes {
@@ -222,20 +226,21 @@ func (w *Writer) Inspect(f func(*rules.Machine)) {
 	f(w.machine)
 }
 
-// Head returns the last durable frame.
-func (w *Writer) Head() events.Head {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.head
+// Durable returns the position of the last event that anyone knows to be synced.
+func (w *Writer) Durable() uint64 { return w.durable.Load() }
+
+// Heard says that a position is synced. A consumer can get a frame before the
+// writer gets its acknowledgement.
+func (w *Writer) Heard(position uint64) {
+	for known := w.durable.Load(); known < position && !w.durable.CompareAndSwap(known, position); {
+		known = w.durable.Load()
+	}
 }
 
-// Drain stops the handing out of work, and waits until the outcome of every open call is durable.
-func (w *Writer) Drain(ctx context.Context) error {
+// Idle waits until no call is open, and the outcome of each is durable.
+func (w *Writer) Idle(ctx context.Context) error {
 	idle := make(chan struct{})
-	w.Inspect(func(m *rules.Machine) {
-		m.Drain()
-		w.idle = idle
-	})
+	w.Inspect(func(*rules.Machine) { w.idle = idle })
 	if _, err := w.Do(ctx, nil); err != nil {
 		return err
 	}
