@@ -1,0 +1,137 @@
+package e2e
+
+import (
+	"encoding/json"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/amends/client"
+	"example.com/amends/events"
+	"example.com/amends/internal/rig"
+)
+
+// The retail workload of tau-bench (Sierra, MIT licence), as recorded changes.
+type tauTask struct {
+	ID    int `json:"task_id"`
+	Calls []struct{ Changes []tauChange }
+	Final []struct{ Collection, ID, SHA256 string }
+}
+
+type tauChange struct {
+	Collection, ID, Op string
+	Patch, Value       json.RawMessage
+	After              string `json:"after_sha256"`
+}
+
+func (c tauChange) step() client.Step {
+	if c.Op == "create" {
+		return rig.Step("records.create", `{"collection":%q,"id":%q,"value":%s}`, c.Collection, c.ID, c.Value)
+	}
+	return patch(c.Collection, c.ID, string(c.Patch))
+}
+
+func (task tauTask) changes() (all []tauChange) {
+	for _, call := range task.Calls {
+		all = append(all, call.Changes...)
+	}
+	return all
+}
+
+func (task tauTask) steps() (steps []client.Step) {
+	for _, c := range task.changes() {
+		steps = append(steps, c.step())
+	}
+	return steps
+}
+
+type tau struct {
+	*rig.Rig
+	tasks   []tauTask
+	initial map[string]string
+}
+
+func loadTau(t *testing.T) tau {
+	dir := filepath.Join(rig.Root(), "..", "shared", "tau-bench")
+	lines, err := os.ReadFile(filepath.Join(dir, "retail_tasks.jsonl"))
+	if err != nil {
+		rig.Missing(t, "tau-bench in ../shared")
+	}
+	w := tau{Rig: rig.Start(t, rig.Options{})}
+	for line := range strings.Lines(string(lines)) {
+		var task tauTask
+		w.Check(json.Unmarshal([]byte(line), &task))
+		w.tasks = append(w.tasks, task)
+	}
+	w.MustRun("records", "import", filepath.Join(dir, "retail_db.jsonl"))
+	w.initial = w.all()
+	equal(t, "tasks and records", []int{len(w.tasks), len(w.initial)}, []int{115, 1550})
+	return w
+}
+
+func (w tau) all() map[string]string { return w.Records("orders", "products", "users") }
+
+func (w tau) hash(value []byte) string {
+	canonical := jsontext.Value(value).Clone()
+	w.Check(canonical.Canonicalize())
+	return events.Digest(canonical)
+}
+
+func TestTauTasksReplayUnwindAndUndo(t *testing.T) {
+	t.Parallel()
+	w := loadTau(t)
+	agent := w.Agent()
+	for _, task := range w.tasks {
+		steps := task.steps()
+		if len(steps) == 0 { // it only reads, or its one write fails
+			equal(t, "the records that such a task changes", len(task.Final), 0)
+			agent.Do(client.StateAborted, failing())
+			continue
+		}
+		agent.Do(client.StateCompensated, append(steps, failing())...)
+		same(t, "after a failing last step", w.all(), w.initial)
+
+		receipt := agent.Do(client.StateCommitted, steps...)
+		for i, change := range task.changes() {
+			var result struct{ Value json.RawMessage }
+			w.Check(json.Unmarshal(receipt.Steps[i].Result, &result))
+			equal(t, "the hash after a change", w.hash(result.Value), change.After)
+		}
+		got, untouched := w.all(), maps.Clone(w.initial)
+		for _, final := range task.Final {
+			name := final.Collection + "/" + final.ID
+			equal(t, "the final hash of "+name, w.hash([]byte(got[name])), final.SHA256)
+			untouched[name] = got[name]
+		}
+		same(t, "the other records", got, untouched)
+
+		w.Undo(client.StateCommitted, client.UndoRequest{Intent: receipt.ID})
+		same(t, "after the undo", w.all(), w.initial)
+	}
+}
+
+func TestTauRestoreBringsBackEveryRecord(t *testing.T) {
+	t.Parallel()
+	w := loadTau(t)
+	w.Savepoint("initial")
+	agent := w.Agent()
+	for _, task := range w.tasks {
+		for _, call := range task.Calls {
+			if steps := (tauTask{Calls: []struct{ Changes []tauChange }{call}}).steps(); steps != nil {
+				agent.Do(client.StateCommitted, steps...)
+			}
+		}
+	}
+	loaded := w.all()
+	if maps.Equal(loaded, w.initial) {
+		t.Fatal("the tasks changed nothing")
+	}
+	restore := w.Restore(client.StateCommitted, "initial")
+	same(t, "after the restore", w.all(), w.initial)
+	w.Undo(client.StateCommitted, client.UndoRequest{Intent: restore.ID})
+	same(t, "after undoing the restore", w.all(), loaded)
+}
