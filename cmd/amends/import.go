@@ -66,7 +66,7 @@ func (a *app) importRecords(ctx context.Context, file *importFile, session clien
 	err := file.check(ctx, func() { progress.Do(func() { a.note().Line("checked %d records", file.total) }) })
 	defer file.copy.Close()
 	if err != nil {
-		return fmt.Errorf("%w\nNothing was imported", err)
+		return fmt.Errorf("nothing was imported: %w", err)
 	}
 	return a.withLedger(ctx, access{write: true, create: true}, func(c *connection) error {
 		return c.asAgent(ctx, session, func(g *agent) error {

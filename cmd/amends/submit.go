@@ -45,7 +45,7 @@ a session is opened for the call.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, s := cmd.Context(), &submission{path: args[0]}
 			if err := s.read(ctx); err != nil {
-				return fmt.Errorf("%w\nNothing was sent", err)
+				return fmt.Errorf("nothing was sent: %w", err)
 			}
 			s.override(over)
 			dryRun := !slices.ContainsFunc(s.intents, func(intent client.Intent) bool { return !intent.DryRun })
@@ -82,6 +82,12 @@ func parseIntent(text []byte) (intent client.Intent, err error) {
 		return intent, errors.New(`this is a step, not an intent; put the steps in {"steps": […]}`)
 	}
 	if err := userjson.Decode(text, &intent); err != nil {
+		var index int
+		if fault, ok := errors.AsType[*userjson.Error](err); ok {
+			if n, _ := fmt.Sscanf(fault.Pointer, "/steps/%d", &index); n == 1 {
+				err = fmt.Errorf("step %d: %w", index+1, err)
+			}
+		}
 		return intent, err
 	}
 	if n := len(intent.Steps); n == 0 || n > rules.StepsMax {
@@ -147,7 +153,7 @@ func (s *submission) rehearse(ctx context.Context, g *agent) error {
 		case err == nil || rejection != nil:
 			continue
 		}
-		return fmt.Errorf("%s: %w\nNothing was run", s.place(i), err)
+		return fmt.Errorf("nothing was run: %s: %w", s.place(i), err)
 	}
 	return nil
 }

@@ -41,7 +41,7 @@ func Crash(ctx context.Context, to io.Writer, amends string) error {
 		if err != nil {
 			return err
 		}
-		s.heading("The agent heard nothing, so it sends its intent again, with the same key.")
+		s.heading("The agent never heard the end, so it sends its intent again, with the same key.")
 		s.heading("The proof, read back from the targets:")
 		if err := s.provePaidOnce(ctx, receipt, again); err != nil || s.doubted {
 			return err

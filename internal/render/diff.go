@@ -11,7 +11,7 @@ import (
 // whole shows a value uncut, where brief would hide what a person must judge.
 func whole(text string) string { return text }
 
-func absent(value []byte) bool { return len(value) == 0 || string(value) == "null" }
+func absent(value []byte) bool { return len(value) == 0 }
 
 // diff prints what differs between two values, field by field.
 func (p Printer) diff(indent string, before, after []byte, cut func(string) string) {

@@ -15,7 +15,12 @@ const stepIndent = "       "
 // adds each step's arguments and result, and the timeline.
 func (p Printer) Receipt(r *client.Receipt, detail bool) {
 	p.heading(r, detail)
+	opWidth := 0
+	for _, step := range r.Steps {
+		opWidth = max(opWidth, len(step.Op))
+	}
 	for i, step := range r.Steps {
+		p.Line("%4d.  %-*s  %s", i+1, opWidth, step.Op, join("  ", stepState(step), brief(strings.Join(step.Resources, " "))))
 		p.step(r, i+1, step, detail)
 	}
 	if more := r.StepsTotal - len(r.Steps); more > 0 {
@@ -53,7 +58,7 @@ func (p Printer) heading(r *client.Receipt, detail bool) {
 	}
 }
 
-func (p Printer) step(r *client.Receipt, n int, s client.StepReceipt, detail bool) {
+func stepState(s client.StepReceipt) string {
 	state := s.State
 	if s.Restored {
 		state += ", prior state read back"
@@ -64,7 +69,11 @@ func (p Printer) step(r *client.Receipt, n int, s client.StepReceipt, detail boo
 	if s.Undoes != nil {
 		state += fmt.Sprintf(", undoes step %d of %s", s.Undoes.Step, s.Undoes.Intent)
 	}
-	p.table([][]string{{fmt.Sprintf("%4d.", n), s.Op, state, brief(strings.Join(s.Resources, " "))}})
+	return state
+}
+
+// step prints what stands below a step's own line.
+func (p Printer) step(r *client.Receipt, n int, s client.StepReceipt, detail bool) {
 	cut, judged := brief, r.Approval != nil || r.DryRun
 	if judged {
 		cut = whole
@@ -170,7 +179,7 @@ func (p Printer) Timeline(moments []client.Moment) {
 
 func (p Printer) outcome(r *client.Receipt) {
 	why := cmp.Or(r.Stuck, r.Refusal, r.Cause)
-	if r.Happened != "" {
+	if r.Happened != "" && (!r.DryRun || r.Final()) { // the heading has said it
 		p.Line("%s", r.Happened)
 	}
 	if why != nil && !strings.Contains(r.Happened, why.Message) {

@@ -28,7 +28,7 @@ type rig struct {
 
 func newRig(t *testing.T, config string) *rig {
 	r := &rig{T: t}
-	r.DataDir, r.Options.Log = filepath.Join(t.TempDir(), "project", "data"), zerolog.New(r)
+	r.DataDir, r.Log = filepath.Join(t.TempDir(), "project", "data"), zerolog.New(r)
 	if config != "" {
 		r.ConfigPath = r.write("amends.yaml", config)
 	}

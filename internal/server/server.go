@@ -212,10 +212,10 @@ func (s *Server) close(ctx context.Context) error {
 	if s.announcement != nil {
 		errs = append(errs, s.announcement.Close(), s.folder.writeInfo(Info{Config: s.folder.LastConfig()}))
 	}
-	errs = append(errs, s.closeTenants(ctx))
 	if s.stopNATS != nil {
-		s.stopNATS()
+		s.running.Go(s.stopNATS) // it waits for requests, which wait for the tenants
 	}
+	errs = append(errs, s.closeTenants(ctx))
 	if s.http != nil {
 		s.closeHTTP()
 	}
