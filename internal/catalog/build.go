@@ -66,7 +66,7 @@ func build(r *report, s *spec) *Catalog {
 			r.fail(place{"capabilities", op}, "name it TARGET.NAME, such as billing.charge", "the name has no target")
 		case t == nil:
 			r.fail(place{"capabilities", op}, choose(targetName, keys(c.Targets)), "there is no target %q under targets", brief(targetName))
-		case builtIns(t.Type) == nil:
+		case builtIns(t.Type) == nil && c.Capabilities[op] == nil:
 			c.Capabilities[op] = r.capability(op, name, t, declared)
 		}
 		if c.Capabilities[op] == nil && builtIns(s.targetType(op)) == nil {
@@ -120,20 +120,26 @@ func (r *report) capability(op, name string, t *Target, s capabilitySpec) *Capab
 		c.resources = append(c.resources, resourceName{
 			each: r.expr(at.key("each"), resource.Each, resourceVars),
 			name: r.text(at.key("name"), resource.Name, withItem(resourceVars, resource.Each)),
+			path: r.expr(at.key("path"), resource.Path, withItem(resourceVars, resource.Each)),
 		})
 	}
 	for i, read := range s.Reads {
 		at := at.key("reads").index(i)
 		c.Reads = append(c.Reads, Read{
-			Name: read.Name, Ignore: read.Ignore,
+			Name: read.Name, Ignore: read.Ignore, Once: read.Once,
+			When:   r.expr(at.key("when"), read.When, callVars),
+			Found:  r.expr(at.key("found"), read.Found, replyVars),
 			Call:   r.call(at.key("call"), read.Call, appliedVars),
 			Absent: r.expr(at.key("absent"), read.Absent, appliedVars|expr.ReplyVar),
 			Value:  r.expr(at.key("value"), read.Value, appliedVars|expr.ReplyVar),
 		})
 	}
-	if s.Lookup != nil {
+	if t.Type == Postgres {
+		c.settleByKey()
+	} else if s.Lookup != nil {
 		c.Lookup = r.lookup(at.key("lookup"), s.Lookup)
 	}
+	c.restores = r.expr(at.key("inverse", "restores"), s.Inverse.Restores, whenVars)
 	c.when = append(c.when, r.expr(at.key("inverse", "when"), s.Inverse.When, whenVars))
 	for i, call := range s.Inverse.Calls {
 		at := at.key("inverse", "calls").index(i)
@@ -185,11 +191,14 @@ func (r *report) call(at place, s *callSpec, allowed expr.Vars) *Call {
 		return nil
 	}
 	c := &Call{
-		Method: s.Method, IdempotencyHeader: s.IdempotencyHeader, QuoteKey: s.QuoteKey, Tool: s.Tool,
+		Method: s.Method, IdempotencyHeader: s.IdempotencyHeader, QuoteKey: s.QuoteKey, Tool: s.Tool, Pin: s.Pin,
 		Path:    r.text(at.key("path"), s.Path, allowed),
 		Subject: r.text(at.key("subject"), s.Subject, allowed),
 		Body:    r.template(at.key("body"), s.Body, allowed),
 		Form:    r.template(at.key("form"), s.Form, allowed),
+	}
+	if s.SQL != "" {
+		c.Tool, c.Body = s.SQL, r.template(at.key("params"), s.Params, allowed)
 	}
 	if s.Args != nil {
 		c.Body = r.template(at.key("args"), s.Args, allowed)

@@ -3,6 +3,7 @@ package catalog
 import (
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -122,7 +123,7 @@ func builtIns(targetType string) []*builtIn {
 }
 
 func (c *Catalog) addBuiltIns(t *Target, s *spec) {
-	for _, b := range builtIns(t.Type) {
+	for _, b := range slices.Concat(builtIns(t.Type), tableOps(s.Targets[t.Name].Tables)) {
 		op := t.Name + "." + b.name
 		added := s.Capabilities[op]
 		capability := &Capability{
@@ -134,6 +135,12 @@ func (c *Catalog) addBuiltIns(t *Target, s *spec) {
 		}
 		if t.Type == Files {
 			capability.Retry = RetryLookup
+		}
+		if t.Type == Postgres {
+			capability.settleByKey()
+			if added.Timeout != nil {
+				capability.Timeout = added.Timeout.value()
+			}
 		}
 		if b.class != events.Read {
 			capability.inverse = []inverseCall{{op: t.Name + "." + restoreName}}

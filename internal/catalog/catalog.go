@@ -29,7 +29,10 @@ type Connection struct {
 	URL     string            // http, postgres, mcp
 	Headers map[string]string // http, mcp
 	Prefix  string            // nats
+	Tables  []string          // postgres: those that the built-in capabilities may use
 	Command []string          // mcp
+	Dir     string            // mcp: where Command runs; absolute
+	Env     map[string]string // mcp: beyond the minimal environment
 	Secrets []string          // what must be struck from errors and replies: values from env, header values, passwords
 }
 
@@ -116,6 +119,7 @@ type Capability struct {
 	naming    []string // built in: the arguments that its resources are made from
 	resources []resourceName
 	when      []*expr.Expr // a step can be taken back only if all are true
+	restores  *expr.Expr   // where it is false, a reversible step is only compensable
 	inverse   []inverseCall
 }
 
@@ -123,6 +127,9 @@ type Capability struct {
 type Read struct {
 	Name   string
 	Call   *Call
+	When   *expr.Expr // where it is false the read is null, and nothing is sent
+	Once   bool       // it only says where to look: it runs before the call, and is never compared
+	Found  *expr.Expr // over reply: the 4xx replies that have a value
 	Absent *expr.Expr // over reply; nil means "the status is 404". An absent read is null
 	Value  *expr.Expr // over reply; nil means its body
 	Ignore []string   // JSON Pointers left out of comparisons; "*" is any one segment
@@ -142,12 +149,13 @@ type Call struct {
 	Method            string         // http
 	Path              *expr.Template // http: a string, with the query if any
 	Headers           map[string]*expr.Template
-	Body              *expr.Template // http: sent as JSON; nats: the message; mcp: the arguments
+	Body              *expr.Template // http: sent as JSON; nats: the message; mcp: the arguments; postgres: the parameters
 	Form              *expr.Template // http: an object, sent form-encoded
 	IdempotencyHeader string         // http
 	QuoteKey          bool           // http: send the key in double quotes
 	Subject           *expr.Template // nats: a string, below the prefix
-	Tool              string         // mcp
+	Tool              string         // mcp; postgres: the statement
+	Pin               string         // mcp: the hash that the tool's definition must have, if any
 }
 
 // An Agent is a manifest.

@@ -9,15 +9,17 @@ import (
 
 // callFields are the fields of a call, by the type of its target.
 var callFields = map[string][]string{
-	HTTP: {"method", "path", "headers", "body", "form", "idempotency_header", "quote_key"},
-	NATS: {"subject", "headers", "body"},
-	MCP:  {"tool", "args"},
+	HTTP:     {"method", "path", "headers", "body", "form", "idempotency_header", "quote_key"},
+	NATS:     {"subject", "headers", "body"},
+	Postgres: {"sql", "params"},
+	MCP:      {"tool", "pin", "args"},
 }
 
 var callExamples = map[string]string{
-	HTTP: "{method: POST, path: /things}",
-	NATS: "{subject: things.create, body: {…}}",
-	MCP:  "{tool: create_thing, args: {…}}",
+	HTTP:     "{method: POST, path: /things}",
+	NATS:     "{subject: things.create, body: {…}}",
+	Postgres: "{sql: SELECT … WHERE id = $1, params: […]}",
+	MCP:      "{tool: create_thing, args: {…}}",
 }
 
 var (
@@ -48,6 +50,8 @@ func (k *capabilityCheck) call(at place, s *callSpec) {
 	switch targetType {
 	case HTTP:
 		k.httpCall(at, s)
+	case Postgres:
+		k.sqlCall(at, s)
 	case NATS:
 		if !subject.MatchString(embedded.ReplaceAllString(s.Subject, "x")) {
 			k.fail(at.key("subject"), "write words joined by dots, without the prefix, wildcards or spaces", "is missing or not a valid subject")
@@ -55,6 +59,9 @@ func (k *capabilityCheck) call(at place, s *callSpec) {
 	case MCP:
 		if s.Tool == "" || isComputed(s.Tool) {
 			k.fail(at.key("tool"), "write the tool's name as the server lists it", "is missing or not fixed text")
+		}
+		if s.Pin != "" && !toolPin.MatchString(s.Pin) {
+			k.fail(at.key("pin"), "copy it from `amends wrap --print-catalog -- COMMAND`", "is not sha256: and 64 hexadecimal digits")
 		}
 		k.object(at.key("args"), s.Args)
 	default:

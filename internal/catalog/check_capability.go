@@ -55,10 +55,6 @@ func (l *loader) checkCapability(op string) {
 		k.builtIn()
 		return
 	}
-	if k.c.Target.Type == Postgres {
-		l.fail(k.at, "remove it", "a postgres target has only its built-in capabilities")
-		return
-	}
 	if k.c.Name != "" && !plainName.MatchString(k.c.Name) {
 		l.fail(k.at, "after the target and one dot, "+plainNameRule, "not a valid name for a capability")
 	}
@@ -73,16 +69,24 @@ func (l *loader) checkCapability(op string) {
 	k.retry()
 	k.resources()
 	k.secrets()
-	k.sources(k.at.key("inverse"), map[string]source{"when": k.s.Inverse.When})
+	k.sources(k.at.key("inverse"), map[string]source{"when": k.s.Inverse.When, "restores": k.s.Inverse.Restores})
+	if k.s.Inverse.Restores != "" && k.c.Class != events.Reversible {
+		k.fail(k.at.key("inverse", "restores"), "remove it, or make the class reversible", "applies only to a reversible capability")
+	}
 	for i, call := range k.s.Inverse.Calls {
 		k.inverse(k.at.key("inverse", "calls").index(i), call)
 	}
 }
 
 func (k *capabilityCheck) builtIn() {
+	addable := []string{"delay", "secret"}
+	if k.c.Target.Type == Postgres {
+		addable = append(addable, "timeout")
+		k.positive(k.at.key("timeout"), k.s.Timeout)
+	}
 	for _, field := range yamlNames(reflect.TypeFor[capabilitySpec]()) {
-		if k.written(k.at.key(field)) && field != "delay" && field != "secret" {
-			k.fail(k.at.key(field), "remove it; a config can add only delay and secret", "%s is built in", k.c.Op)
+		if k.written(k.at.key(field)) && !slices.Contains(addable, field) {
+			k.fail(k.at.key(field), "remove it; a config can add only "+strings.Join(addable, " and "), "%s is built in", k.c.Op)
 		}
 	}
 	if k.c.InverseOnly && k.c.Delay > 0 {
@@ -136,6 +140,10 @@ func (k *capabilityCheck) class() {
 }
 
 func (k *capabilityCheck) retry() {
+	if k.c.Target.Type == Postgres {
+		k.settledByKey()
+		return
+	}
 	k.oneOf(k.at.key("retry"), k.s.Retry, string(RetrySafe), string(RetryLookup), string(RetryManual))
 	at, lookup := k.at.key("lookup"), k.s.Lookup
 	repeatable := k.c.Class == events.Reversible || k.c.Class == events.Read
@@ -170,7 +178,10 @@ func (k *capabilityCheck) readsInOrder() {
 	for i, read := range k.s.Reads {
 		at := k.at.key("reads").index(i)
 		k.call(at.key("call"), read.Call)
-		k.sources(at, map[string]source{"absent": read.Absent, "value": read.Value})
+		k.sources(at, map[string]source{"when": read.When, "found": read.Found, "absent": read.Absent, "value": read.Value})
+		if read.Found != "" && !strings.Contains(string(read.Found), "reply.status") {
+			k.fail(at.key("found"), "name the status, such as reply.status == 422 && …", "does not test reply.status")
+		}
 		for j, pointer := range read.Ignore {
 			if pointer == "" || userjson.CheckPointer(pointer) != nil {
 				k.fail(at.key("ignore").index(j), "write a JSON Pointer into the read's value, such as /updated_at", "%q is not a pointer to a field", brief(pointer))
@@ -194,7 +205,7 @@ func (k *capabilityCheck) resources() {
 		if hasEmptySegment(embedded.ReplaceAllString(r.Name, "x")) {
 			k.fail(at.key("name"), "write a path below the target, such as customers/${{ args.id }}", "is empty, or has an empty segment")
 		}
-		used := templateMentions(r.Name)
+		used := append(templateMentions(r.Name), mentions(string(r.Path))...)
 		lists := mentions(string(r.Each))
 		k.names(at, slices.Concat(used, lists))
 		for _, m := range used {

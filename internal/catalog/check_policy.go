@@ -117,8 +117,8 @@ func (l *loader) checkPatterns(at place, patterns textSet) {
 		case t != nil && t.Type == "": // the target is the problem
 		case t != nil && !dotted:
 			l.fail(at.index(i), "did you mean \""+target+".*\"?", "%q matches no capability", pattern)
-		case t != nil && t.Type == Postgres:
-			l.warn(at.index(i), "remove it for now", "%q matches nothing, because a postgres target offers no capabilities in this release", brief(pattern))
+		case t != nil && t.Type == Postgres && len(l.spec.Targets[target].Tables) == 0:
+			l.fail(at.index(i), "list tables under targets."+target+", or declare it under capabilities", "%q matches no capability", brief(pattern))
 		default:
 			known := l.catalog.Ops(Patterns{"*"})
 			for _, name := range keys(l.catalog.Targets) {

@@ -28,8 +28,8 @@ var targetFields = map[string][]string{
 	Files:    {"root"},
 	HTTP:     {"url", "headers", "halt_when"},
 	NATS:     {"prefix", "halt_when"},
-	Postgres: {"url"},
-	MCP:      {"command", "url", "headers", "halt_when"},
+	Postgres: {"url", "tables"},
+	MCP:      {"command", "dir", "env", "env_file", "url", "headers", "halt_when"},
 }
 
 // connectTargets checks the targets, and splits each into a Connection and the digest of its address.
@@ -119,6 +119,8 @@ func (c *connector) connect(t targetSpec) (address []string) {
 			c.Root = filepath.Clean(root)
 		}
 		return []string{c.Root}
+	case t.Type == Postgres:
+		c.tables(t.Tables)
 	case t.Type == NATS:
 		return []string{c.prefix(t.Prefix)}
 	case t.Type == MCP && c.written(c.at.key("command")):
@@ -127,10 +129,12 @@ func (c *connector) connect(t targetSpec) (address []string) {
 				c.fail(c.at.key(field), "keep either command, or url with its headers", "does not go with command")
 			}
 		}
-		return c.command(t.Command)
+		return append(c.command(t.Command), c.process(t)...)
 	case t.Type == MCP && !c.written(c.at.key("url")):
 		c.fail(c.at, "add command: [PROGRAM, ARGUMENT], or url: URL", "needs a command or a url")
 		return nil
+	case t.Type == MCP && (t.Dir != "" || t.EnvFile != "" || len(t.Env) > 0):
+		c.fail(c.at, "keep either command with them, or url with its headers", "dir, env and env_file do not go with url")
 	}
 	c.headers(t.Headers)
 	return []string{c.url(t.URL)}

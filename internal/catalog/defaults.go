@@ -24,6 +24,9 @@ func (s *spec) fillDefaults() {
 		if t.Type == MCP {
 			t.Concurrency = cmp.Or(t.Concurrency, 1)
 		}
+		if t.Type == Postgres {
+			t.Concurrency = cmp.Or(t.Concurrency, postgresConcurrency)
+		}
 		t.Concurrency = cmp.Or(t.Concurrency, 64)
 		t.Backoff.Tries = cmp.Or(t.Backoff.Tries, 8)
 		fill(&t.Backoff.Max, max(30*time.Second, t.Backoff.First.value()))

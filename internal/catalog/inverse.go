@@ -27,7 +27,8 @@ type argument struct {
 }
 
 // ClassFor returns the class given prior state: irreversible where an inverse's
-// "when" is false. With the class comes the reason, in words for an approver.
+// "when" is false, and compensable where its "restores" is. With the class
+// comes the reason, in words for an approver.
 func (c *Capability) ClassFor(s expr.Scope) (class events.Class, cannotUndo string, err error) {
 	for _, when := range c.when {
 		ok, err := when.Bool(s)
@@ -41,6 +42,15 @@ func (c *Capability) ClassFor(s expr.Scope) (class events.Class, cannotUndo stri
 	if c.Class == events.Irreversible {
 		return c.Class, c.CannotUndo, nil
 	}
+	if c.restores != nil {
+		restores, err := c.restores.Bool(s)
+		if err != nil {
+			return "", "", fmt.Errorf("%s: inverse.restores: %w", c.Op, err)
+		}
+		if !restores {
+			return events.Compensable, "", nil
+		}
+	}
 	return c.Class, "", nil
 }
 
@@ -49,7 +59,7 @@ func (c *Capability) ClassUses() (used expr.Vars) {
 	for _, when := range c.when {
 		used |= when.Uses()
 	}
-	return used
+	return used | c.restores.Uses()
 }
 
 // Inverse returns the validated calls that take back an applied step, in the
@@ -142,6 +152,9 @@ func (c *Capability) Rehearse(s expr.Scope, known expr.Vars) error {
 
 func (c *Capability) rehearseCalls(s expr.Scope, known expr.Vars) error {
 	for _, read := range c.Reads {
+		if read.When != nil {
+			continue // it need not work where "when" turns out false
+		}
 		if err := read.Call.rehearse(s, known); err != nil {
 			return fmt.Errorf("read %s: %w", read.Name, err)
 		}

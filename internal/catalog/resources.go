@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -16,6 +17,7 @@ const ResourcesMax = 64
 // A resourceName gives one resource, or with each, one for every item of a list.
 type resourceName struct {
 	name *expr.Template
+	path *expr.Expr // a file's path, whose parts are further segments
 	each *expr.Expr
 }
 
@@ -54,11 +56,11 @@ func (c *Capability) Resources(s expr.Scope, known expr.Vars, bound []string) (n
 }
 
 func (r resourceName) ready(known expr.Vars, bound []string) bool {
-	if r.name == nil || !covers(known|expr.Item, r.name.Uses()|r.each.Uses()) {
+	if r.name == nil || !covers(known|expr.Item, r.name.Uses()|r.path.Uses()|r.each.Uses()) {
 		return false
 	}
 	return !slices.ContainsFunc(bound, func(pointer string) bool {
-		return r.name.Touches(pointer) || r.each != nil && r.each.Touches(pointer)
+		return r.name.Touches(pointer) || r.path.Touches(pointer) || r.each != nil && r.each.Touches(pointer)
 	})
 }
 
@@ -67,7 +69,21 @@ func (r resourceName) render(s expr.Scope) (string, error) {
 	if err == nil && hasEmptySegment(name) {
 		err = fmt.Errorf("%q has an empty segment; a value that names it must not be empty", brief(name))
 	}
-	return name, err
+	if err != nil || r.path == nil {
+		return name, err
+	}
+	value, err := r.path.JSON(s)
+	if err != nil {
+		return "", err
+	}
+	text, ok := userjson.Text(value)
+	if !ok {
+		return "", fmt.Errorf("path: %s does not give text", r.path)
+	}
+	for _, part := range strings.FieldsFunc(path.Clean("/"+text), func(r rune) bool { return r == '/' }) {
+		name += "/" + resource.Escape(part)
+	}
+	return name, nil
 }
 
 func hasEmptySegment(name string) bool { return strings.Contains("/"+name+"/", "//") }
@@ -106,7 +122,7 @@ func isBound(pointer string, bound []string) bool {
 // ResourcesUse returns the variables that the resources are named from.
 func (c *Capability) ResourcesUse() (used expr.Vars) {
 	for _, r := range c.resources {
-		used |= r.name.Uses() | r.each.Uses()
+		used |= r.name.Uses() | r.path.Uses() | r.each.Uses()
 	}
 	return used
 }

@@ -33,12 +33,16 @@ type targetSpec struct {
 	Concurrency int         `json:"concurrency"`
 	HaltWhen    source      `json:"halt_when,omitempty"`
 	Backoff     backoffSpec `json:"backoff"`
+	Tables      textSet     `json:"tables,omitempty"`
 
 	Root    string            `json:"-" yaml:"root"`
 	URL     string            `json:"-" yaml:"url"`
 	Headers map[string]header `json:"-" yaml:"headers"`
 	Prefix  string            `json:"-" yaml:"prefix"`
 	Command command           `json:"-" yaml:"command"`
+	Dir     string            `json:"-" yaml:"dir"`
+	Env     map[string]header `json:"-" yaml:"env"`
+	EnvFile string            `json:"-" yaml:"env_file"`
 }
 
 type backoffSpec struct {
@@ -72,6 +76,7 @@ type capabilitySpec struct {
 
 type resourceSpec struct {
 	Name string `json:"name"`
+	Path source `json:"path,omitempty"`
 	Each source `json:"each,omitempty"`
 }
 
@@ -87,6 +92,9 @@ type readSpec struct {
 	Absent source    `json:"absent,omitempty"`
 	Value  source    `json:"value,omitempty"`
 	Ignore textSet   `json:"ignore,omitempty"`
+	When   source    `json:"when,omitempty"`
+	Found  source    `json:"found,omitempty"`
+	Once   bool      `json:"once,omitempty"`
 }
 
 type lookupSpec struct {
@@ -107,12 +115,16 @@ type callSpec struct {
 	QuoteKey          bool              `json:"quote_key,omitempty"`
 	Subject           string            `json:"subject,omitempty"`
 	Tool              string            `json:"tool,omitempty"`
+	SQL               string            `json:"sql,omitempty"`
+	Params            json.RawMessage   `json:"params,omitempty"`
+	Pin               string            `json:"pin,omitempty"`
 	Args              json.RawMessage   `json:"args,omitempty"`
 }
 
 type inverseSpec struct {
-	When  source            `json:"when,omitempty"`
-	Calls []inverseCallSpec `json:"calls,omitempty"`
+	When     source            `json:"when,omitempty"`
+	Restores source            `json:"restores,omitempty"`
+	Calls    []inverseCallSpec `json:"calls,omitempty"`
 }
 
 func (*inverseSpec) expand(n *node) {

@@ -26,6 +26,9 @@ func (d *declared) Call(ctx context.Context, r target.Request) target.Outcome {
 	o := d.attempt(ctx, r)
 	if o.Verdict == target.Unknown && r.Capability.Class == events.Read {
 		o.Verdict = target.Later // a read has no effect to be unsure of
+		if o.Error.Code == codeOversize {
+			o.Verdict = target.Failed
+		}
 	}
 	return o
 }
@@ -40,6 +43,9 @@ func (d *declared) attempt(ctx context.Context, r target.Request) target.Outcome
 		return d.unanswered(err)
 	}
 	o := d.judge(c, a)
+	if o.Verdict == target.Failed && a.toolError() {
+		o = d.weighToolError(ctx, r, a, o)
+	}
 	o.Halt = a.halt
 	o.Replayed = strings.EqualFold(a.Reply.Headers["idempotent-replayed"], "true")
 	if o.Verdict != target.Applied && o.Verdict != target.Failed {
@@ -54,6 +60,9 @@ func (d *declared) unanswered(err error) target.Outcome {
 	}
 	if _, ok := errors.AsType[*UnsentError](err); ok {
 		return target.Outcome{Verdict: target.Later, Error: d.failure(codeUnreachable, "", err)}
+	}
+	if _, ok := errors.AsType[*OversizeError](err); ok {
+		return target.Outcome{Error: d.failure(codeOversize, "", err)}
 	}
 	return target.Outcome{Error: d.failure(codeNoReply, "no readable reply", err)}
 }

@@ -30,6 +30,9 @@ func (d *declared) compare(ctx context.Context, e target.Effect, recorded []byte
 	}
 	var conflicts []events.Conflict
 	for _, read := range e.Capability.Reads {
+		if read.Once {
+			continue
+		}
 		want := member(recorded, read.Name)
 		c := comparison{effect: e, read: read, now: member(reading.State, read.Name), hidden: secretIn(e.Capability, read)}
 		if want == nil {
@@ -47,7 +50,7 @@ func (d *declared) Between(earlier, later target.Effect) []events.Conflict {
 		left := member(earlier.After, read.Name)
 		for _, again := range later.Capability.Reads {
 			found := member(later.Before, again.Name)
-			if left == nil || found == nil || needsCall(again) || !sameRead(read, earlier.Scope, again, later.Scope) {
+			if left == nil || found == nil || read.Once || again.Once || needsCall(again) || !sameRead(read, earlier.Scope, again, later.Scope) {
 				continue
 			}
 			c := comparison{effect: earlier, read: read, now: found}

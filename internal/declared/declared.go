@@ -22,6 +22,7 @@ const (
 	codeRejected    = "rejected"     // the target said no
 	codeRateLimited = "rate_limited" // the target said not now
 	codeUnclear     = "unclear"      // the reply does not tell what happened
+	codeOversize    = "oversize"     // the reply is over the limit
 	codeExpression  = "expression"   // the catalog's expression does not fit the reply
 )
 
@@ -47,6 +48,7 @@ func (d *declared) Preview(_ context.Context, r target.Request) (before, after [
 type answer struct {
 	expr.Scope
 	halt string
+	mcp  bool
 }
 
 func (d *declared) send(ctx context.Context, c *catalog.Capability, call *catalog.Call, s expr.Scope) (answer, error) {
@@ -59,7 +61,7 @@ func (d *declared) send(ctx context.Context, c *catalog.Capability, call *catalo
 		reply.Body = null()
 	}
 	s.Reply = &reply
-	a := answer{Scope: s}
+	a := answer{Scope: s, mcp: c.Target.Type == catalog.MCP}
 	// A halt_when that does not fit this reply was written for other replies.
 	if when := c.Target.HaltWhen; when != nil {
 		if halt, _ := when.Bool(s); halt {
@@ -121,6 +123,9 @@ func (d *declared) failure(code, lead string, err error) *events.Failure {
 // quote reports a reply by its status and the target's own words.
 func (d *declared) quote(code, lead string, a answer) *events.Failure {
 	status := strings.TrimSpace(fmt.Sprintf("status %d %s", a.Reply.Status, http.StatusText(a.Reply.Status)))
+	if a.toolError() {
+		status = "" // the tool never gave one
+	}
 	said := d.secrets.text(words(d.secrets.json(a.Reply.Body)))
 	return &events.Failure{Code: code, Message: bound(join(lead, status, said))}
 }

@@ -32,7 +32,7 @@ func (d *declared) Lookup(ctx context.Context, r target.Request) target.Outcome 
 func (d *declared) find(l *catalog.Lookup, a answer) target.Outcome {
 	unclear := func(why string) target.Outcome { return target.Outcome{Error: d.quote(codeUnclear, why, a)} }
 	status := a.Reply.Status
-	if !a.succeeded() && status != http.StatusNotFound && status != http.StatusGone {
+	if !a.succeeded() && !a.toolError() && status != http.StatusNotFound && status != http.StatusGone {
 		return unclear("the look-up was not answered")
 	}
 	verdict := target.Unknown

@@ -32,7 +32,14 @@ func (d *declared) readAll(ctx context.Context, r target.Request, called bool) (
 			r.Before = userjson.Object(state...)
 		}
 		value := null()
-		if called || !needsCall(read) {
+		switch wanted, err := wants(read, r.Scope, called); {
+		case err != nil:
+			return reading, d.failure(codeExpression, "read "+read.Name, err)
+		case called && read.Once:
+			if recorded := member(r.Before, read.Name); recorded != nil {
+				value = recorded
+			}
+		case wanted:
 			a, err := d.send(ctx, r.Capability, read.Call, r.Scope)
 			if err != nil {
 				return reading, d.unread(read, err)
@@ -56,6 +63,18 @@ func (d *declared) readAll(ctx context.Context, r target.Request, called bool) (
 	return reading, nil
 }
 
+// wants reports whether a read is to be sent.
+func wants(read catalog.Read, s expr.Scope, called bool) (wanted bool, err error) {
+	if wanted = called || !needsCall(read); wanted && read.When != nil {
+		wanted, err = read.When.Bool(s)
+	}
+	if wanted && read.Call.Tool != "" && writesStruck(read.Call, s) {
+		// It would look in the wrong place, and take what is there for absent.
+		return false, errors.New("what it is to read is named with one of the target's credentials")
+	}
+	return wanted, err
+}
+
 // needsCall reports whether a read names something that only the call creates.
 func needsCall(read catalog.Read) bool {
 	c := read.Call
@@ -71,6 +90,10 @@ func (d *declared) unread(read catalog.Read, err error) error {
 	if _, ok := errors.AsType[*UnsendableError](err); ok {
 		return failure
 	}
+	if _, ok := errors.AsType[*OversizeError](err); ok {
+		failure.Code = codeOversize
+		return failure
+	}
 	return errors.New(failure.Message)
 }
 
@@ -84,13 +107,16 @@ func (d *declared) readValue(read catalog.Read, a answer) ([]byte, error) {
 	}
 	// A false "absent" would have the inverse delete what was there.
 	absent, err := a.holds(read.Absent)
+	valued, _ := a.holds(read.Found)
 	switch {
 	case err != nil && found:
 		return nil, d.misfit(lead+": absent", err, a)
 	case read.Absent == nil && status == http.StatusNotFound,
 		absent && (found || status == http.StatusNotFound || minds(read.Absent)):
 		return null(), nil
-	case !found:
+	case !found && !valued && a.toolError():
+		return nil, d.quote(codeRejected, "", a) // the call would have met the same
+	case !found && !valued:
 		return nil, d.quote(codeRejected, lead, a)
 	}
 	value, err := a.value(read.Value)

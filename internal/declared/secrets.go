@@ -66,6 +66,9 @@ func wordPattern(word string) string {
 	return pattern
 }
 
+// Strike takes secrets out of a message, as a target would.
+func Strike(message string, secrets []string) string { return newStriker(secrets).text(message) }
+
 // text strikes every secret from a message.
 func (s striker) text(message string) string {
 	message = s.replacer.Replace(message)

@@ -26,6 +26,13 @@ type UnsentError struct{ Err error }
 func (e *UnsentError) Error() string { return "not sent: " + e.Err.Error() }
 func (e *UnsentError) Unwrap() error { return e.Err }
 
+// An OversizeError says that a request arrived, and that its reply is too large
+// to take, as it would be again.
+type OversizeError struct{ Err error }
+
+func (e *OversizeError) Error() string { return e.Err.Error() }
+func (e *OversizeError) Unwrap() error { return e.Err }
+
 // An UnsendableError says that no byte of a request left, and that none ever
 // will: its template does not render, or renders to what cannot be sent.
 type UnsendableError struct{ Err error }

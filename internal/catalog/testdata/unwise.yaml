@@ -2,7 +2,7 @@ targets:
   all: {type: files, root: .}
   site: {type: files, root: ./site}
   api: {type: http, url: "https://api.test"}
-  db: {type: postgres, url: "postgres:///shop"}
+  db: {type: postgres, url: "postgres:///shop", tables: [orders]}
 capabilities:
   api.send:
     class: irreversible

@@ -1,0 +1,141 @@
+package catalog
+
+import (
+	"encoding/json"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"example.com/amends/internal/userjson"
+)
+
+var (
+	toolPin      = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+	variableName = regexp.MustCompile(`^[^=\x00]+$`)
+
+	// credentialVariable is wider than credentialName, for an environment that nobody has gone through.
+	credentialVariable = regexp.MustCompile(`(?i)token|secret|passw|credential|(api|access|private)_?key|_(pat|dsn)$`)
+	keyLike            = regexp.MustCompile(`^[\w+=.-][\w+=./-]{19,}$`)
+)
+
+// process fills in where and with which environment an mcp target's command
+// runs. It returns the part of that which tells one store from another.
+func (c *connector) process(t targetSpec) (address []string) {
+	c.Dir = filepath.Dir(c.config.Path)
+	if t.Dir != "" {
+		dir, _, _ := c.render(c.at.key("dir"), t.Dir)
+		c.Dir = c.beside(dir)
+		address = append(address, "dir", c.Dir)
+	}
+	if t.EnvFile != "" || len(t.Env) > 0 {
+		c.Env = map[string]string{}
+	}
+	if t.EnvFile != "" {
+		c.envFile(c.beside(t.EnvFile))
+	}
+	for _, name := range keys(t.Env) {
+		value, public, _ := c.render(c.at.key("env", name), string(t.Env[name]))
+		if !variableName.MatchString(name) || strings.Contains(value, "\x00") {
+			c.fail(c.at.key("env", name), "write NAME: VALUE, without = in the name", "is not a valid environment variable")
+		}
+		c.Env[name] = value
+		if secrets := variableSecrets(name, value); len(secrets) > 0 {
+			c.secret(secrets...)
+			public = ""
+			if u, err := url.Parse(value); err == nil && u.Host != "" {
+				public = addressOf(u)
+			}
+		}
+		address = append(address, name, public)
+	}
+	return address
+}
+
+func (c *connector) beside(path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(filepath.Dir(c.config.Path), path)
+}
+
+func (c *connector) envFile(path string) {
+	text, err := readFile(path)
+	if err != nil {
+		c.fail(c.at.key("env_file"), "create it; its path starts beside this file", "%v", err)
+		return
+	}
+	var env map[string]string
+	// The decoder's error could quote a credential.
+	if json.Unmarshal([]byte(strings.TrimPrefix(string(text), "\ufeff")), &env) != nil {
+		c.fail(c.at.key("env_file"), `write it like {"NAME": "value"}`, "is not a JSON object of strings, of at most %d MiB", FileBytesMax>>20)
+		return
+	}
+	for name, value := range env {
+		c.Env[name] = value
+	}
+	c.secret(EnvSecrets(env, append([]string{c.Dir}, c.Command...))...)
+}
+
+// EnvSecrets returns the values in a whole environment that may be credentials:
+// those of variables named like one, the passwords in URLs, and long runs of
+// letters and digits. One of the last kind that is part of a path, in the
+// environment or among the words, is a name and is left out.
+func EnvSecrets(env map[string]string, words []string) (secrets []string) {
+	paths := slices.Clone(words)
+	for _, value := range env {
+		paths = append(paths, value)
+	}
+	paths = slices.DeleteFunc(paths, func(p string) bool { return !filepath.IsAbs(p) })
+	for _, name := range keys(env) {
+		value := env[name]
+		secrets = append(secrets, variableSecrets(name, value)...)
+		if keyLike.MatchString(value) && strings.ContainsFunc(value, unicode.IsDigit) && strings.ContainsFunc(value, unicode.IsLetter) &&
+			!slices.ContainsFunc(paths, func(p string) bool { return strings.Contains(p, value) }) {
+			secrets = append(secrets, value)
+		}
+	}
+	return secrets
+}
+
+func variableSecrets(name, value string) []string {
+	var c connector
+	if u, err := url.Parse(value); err == nil && u.Host != "" {
+		c.urlSecrets(u)
+	}
+	if name != "PWD" && name != "OLDPWD" && (credentialName.MatchString(name) || credentialVariable.MatchString(name)) {
+		c.secret(value)
+	}
+	return c.Secrets
+}
+
+// ForeignSchema makes a tool's schema fit for a capability's input, by putting
+// x- before each keyword that would be refused as a slip.
+func ForeignSchema(schema []byte) []byte {
+	if items, ok := userjson.Elements(schema); ok {
+		for i := range items {
+			items[i] = ForeignSchema(items[i])
+		}
+		return userjson.Array(items...)
+	}
+	members, ok := userjson.Members(schema)
+	if !ok {
+		return schema
+	}
+	for i, m := range members {
+		switch named, isObject := userjson.Members(m.Value); {
+		case slices.Contains(schemaKeywords, m.Name):
+			members[i].Value = ForeignSchema(m.Value)
+		case slices.Contains(namedSchemaKeywords, m.Name) && isObject:
+			for j := range named {
+				named[j].Value = ForeignSchema(named[j].Value)
+			}
+			members[i].Value = userjson.Object(named...)
+		case !slices.Contains(keywords, m.Name) && !strings.HasPrefix(m.Name, "x-"):
+			members[i].Name = "x-" + m.Name
+		}
+	}
+	return userjson.Object(members...)
+}
