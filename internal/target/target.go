@@ -115,6 +115,7 @@ type Outcome struct {
 	Conflicts  []events.Conflict // Failed: a restore met a later change
 	Resources  []string          // Applied: those that only the result names; the executor fills it in
 	RetryAfter time.Duration
+	Exact      bool   // a look-up went by the key, and no earlier attempt can land after its answer
 	Replayed   bool   // the target repeats its answer to an earlier attempt
 	Halt       string // why the target should be halted, if it should
 }

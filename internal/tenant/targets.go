@@ -9,6 +9,7 @@ import (
 	"example.com/amends/executor/files"
 	"example.com/amends/executor/httpapi"
 	"example.com/amends/executor/natsservice"
+	"example.com/amends/executor/postgres"
 	"example.com/amends/executor/records"
 	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/target"
@@ -42,6 +43,8 @@ func connect(name string, c catalog.Connection, o Options) (target.Target, error
 			return nil, err
 		}
 		return natsservice.Open(conn, c), nil
+	case catalog.Postgres:
+		return postgres.Open(name, c)
 	}
 	return nil, fmt.Errorf("this release cannot call a target of type %s", c.Type)
 }

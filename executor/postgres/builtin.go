@@ -1,0 +1,187 @@
+package postgres
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/amends/internal/resource"
+	"example.com/amends/internal/target"
+	"example.com/amends/internal/userjson"
+)
+
+const (
+	locateTimeout = time.Second
+	// locatePause keeps a database that does not answer from holding up every step of every submission.
+	locatePause = 10 * time.Second
+)
+
+// A rowCall is the arguments of insert, update, delete or get.
+type rowCall struct {
+	op, table   string
+	key, values row
+}
+
+func parseCall(r target.Request) rowCall {
+	args := parseRow(r.Args)
+	c := rowCall{op: r.Capability.Name, key: parseRow(args.get("key")), values: parseRow(args.get("set"))}
+	if c.table, _ = userjson.Text(args.get("table")); c.op == "insert" {
+		c.values = parseRow(args.get("row"))
+		c.key = c.values
+	}
+	return c
+}
+
+// subject returns the call's table, and its row as it is now. The name is empty if the database is still to choose the key.
+func (tx *tx) subject(c rowCall, lock bool) (t *table, name string, found row, err error) {
+	if t, err = tx.listed(c.table, lock); err != nil {
+		return nil, "", nil, err
+	}
+	whole := t.resource(c.key) != ""
+	if c.op == "insert" && !whole {
+		return t, "", nil, nil
+	}
+	if c.op != "insert" && (!whole || len(c.key) != len(t.key)) {
+		return nil, "", nil, failure("invalid", "key must have a value for each column of the primary key of %s, and no other: %s",
+			t.label, strings.Join(names(t.key), ", "))
+	}
+	if found, err = tx.fetch(t, c.key, lock && c.op != "insert"); err == nil {
+		name, err = tx.nameOf(t, c.key, found)
+	}
+	return t, name, found, err
+}
+
+func state(r row) []byte { return userjson.Object(userjson.Member{Name: "row", Value: r.json()}) }
+
+func rowIn(state []byte) row { return parseRow(parseRow(state).get("row")) }
+
+// read does not fail on a missing row: the intent that deleted it may yet be unwound, and holds its lock.
+func (tx *tx) read(r target.Request) (reading target.Reading, err error) {
+	var name string
+	var found row
+	if !r.Capability.InverseOnly {
+		_, name, found, err = tx.subject(parseCall(r), false)
+	} else if r.Undoes != nil && len(r.Undoes.Changes) > 0 {
+		var v *reversal
+		if v, err = tx.reversal(r.Undoes.Changes[0], false); err == nil {
+			name, found = v.Resource, v.now
+		}
+	}
+	if name != "" {
+		reading.Resources = []string{name}
+	}
+	reading.State = state(found)
+	sum := sha256.Sum256(reading.State)
+	reading.Digest = hex.EncodeToString(sum[:])
+	return reading, err
+}
+
+func (tx *tx) callBuiltIn(r target.Request) (target.Outcome, error) {
+	if r.Capability.InverseOnly {
+		return tx.restore(r)
+	}
+	c := parseCall(r)
+	t, name, before, err := tx.subject(c, c.op != "get")
+	var after row
+	switch {
+	case err != nil:
+	case c.op == "insert" && before != nil:
+		err = failure("exists", "%s already exists; use update to change it", name)
+	case c.op == "insert":
+		if after, err = tx.insert(t, c.values, false); err == nil {
+			name, err = tx.nameOf(t, nil, after)
+		}
+	case before == nil:
+		err = failure("not_found", "%s does not exist; check the key, or insert the row first", name)
+	case c.op == "get":
+		after = before
+	case r.Undoes == nil && !slices.Equal(r.Before, state(before)):
+		// The policy, and any approver, judged the row as it was read.
+		err = failure("changed", "%s was changed from outside the ledger since this step read it; submit the intent again", name)
+	case c.op == "update":
+		after, err = tx.update(t, before, c.values)
+	default:
+		err = tx.delete(t, before)
+	}
+	if err != nil {
+		return target.Outcome{}, err
+	}
+	o := applied(t, name, before, after, c.values.names())
+	key := slices.Concat(after, before)[:len(t.columns)].only(names(t.key))
+	o.Result = row{{Name: "table", Value: userjson.String(c.table)}, {Name: "key", Value: key.json()}, {Name: "row", Value: after.json()}}.json()
+	return o, nil
+}
+
+// applied describes a write. The fields of an update are the columns that it
+// set and changed. Others that differ are the database's doing: generated, or set by a trigger.
+func applied(t *table, name string, before, after row, set []string) target.Outcome {
+	o := target.Outcome{Verdict: target.Applied, After: state(after)}
+	c := target.Change{Resource: name, Before: before.json(), After: after.json()}
+	if slices.Equal(c.Before, c.After) {
+		return o
+	}
+	if before != nil && after != nil {
+		own := after.only(set).differences(before)
+		if len(own) == 0 {
+			own = set // without any, the change would be of the whole row
+		}
+		for _, column := range t.columns {
+			if slices.Contains(own, column.name) {
+				c.Fields = append(c.Fields, userjson.Child("", column.name))
+			}
+		}
+	}
+	o.Changes, o.Resources = []target.Change{c}, []string{name}
+	return o
+}
+
+// Preview shows values as they were given, without what the database would add.
+// A trial write would show that too, but would use up sequence numbers and fire triggers.
+func (db *database) Preview(_ context.Context, r target.Request) (before, after []byte, err error) {
+	if !r.Capability.BuiltIn || r.Capability.InverseOnly {
+		return r.Before, nil, nil
+	}
+	c, next := parseCall(r), rowIn(r.Before)
+	switch c.op {
+	case "insert":
+		next = c.values
+	case "delete":
+		next = nil
+	}
+	for i, m := range next {
+		if value := c.values.get(m.Name); value != nil {
+			next[i].Value = value
+		}
+	}
+	return r.Before, state(next), nil
+}
+
+// Locate names the row by its key as the call spells it, which is usually how
+// the database does. Intents then take their rows together, and cannot deadlock.
+func (db *database) Locate(r target.Request) []string {
+	if !r.Capability.BuiltIn {
+		return nil
+	}
+	c := parseCall(r)
+	known, ok := db.keys.Load(c.table)
+	if !ok && time.Now().UnixNano() > db.quietAt.Load() {
+		ctx, cancel := context.WithTimeout(context.Background(), locateTimeout)
+		defer cancel()
+		_ = db.look(ctx, func(tx *tx) error { // Read will report what is wrong
+			_, err := tx.listed(c.table, false)
+			return err
+		})
+		if known, ok = db.keys.Load(c.table); ctx.Err() != nil {
+			db.quietAt.Store(time.Now().Add(locatePause).UnixNano())
+		}
+	}
+	if ok {
+		if name := known.(*table).resource(c.key); name != "" && len(name) <= resource.BytesMax {
+			return []string{name}
+		}
+	}
+	return nil
+}

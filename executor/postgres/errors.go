@@ -1,0 +1,108 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/target"
+)
+
+const (
+	failureBytesMax = 2 << 10
+	// secretBytesMin is the length of the shortest secret, other than the password, that is struck from messages.
+	secretBytesMin = 8
+
+	serializationFailure = "40001"
+	integrityViolations  = "23"
+)
+
+// passing holds the SQLSTATEs, and classes of them, that say "not now": a lost
+// connection, a rollback, no resources, a time-out or shutdown, a system error,
+// a lock that is not free, and a server that has become a standby.
+var passing = []string{"08", "40", "53", "57", "58", "55P03", "25P03", "25006"}
+
+// A connectError says that no statement was sent.
+type connectError struct{ error }
+
+// A doubtError says that the write may have been committed.
+type doubtError struct{ error }
+
+// A conflictError is a restore's refusal.
+type conflictError struct{ conflicts []events.Conflict }
+
+func (e *conflictError) Error() string {
+	return e.conflicts[0].Resource + " cannot be put back as it was"
+}
+
+func failure(code, format string, values ...any) *events.Failure {
+	return &events.Failure{Code: code, Message: fmt.Sprintf(format, values...)}
+}
+
+func tooLarge() *events.Failure {
+	return failure("too_large", "a row, or all that a statement returns, is over the limit of %d MiB", rowBytesMax>>20)
+}
+
+func striker(password string, secrets []string) *strings.Replacer {
+	var pairs []string
+	for _, secret := range slices.Concat(secrets, []string{password}) {
+		if len(secret) >= secretBytesMin || secret == password && secret != "" {
+			pairs = append(pairs, secret, "[struck by amends]")
+		}
+	}
+	return strings.NewReplacer(pairs...)
+}
+
+// explain puts an error in the ledger's terms, and reports whether trying again is pointless.
+func (db *database) explain(err error) (why *events.Failure, definite bool) {
+	code, message := "unreachable", err.Error()
+	if _, ok := errors.AsType[*connectError](err); ok {
+		message = "cannot connect to the database: " + message
+	} else if own, ok := errors.AsType[*events.Failure](err); ok {
+		code, message, definite = own.Code, own.Message, true
+	} else if _, ok := errors.AsType[*pgproto3.ExceededMaxBodyLenErr](err); ok {
+		return tooLarge(), true
+	} else if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		definite = !slices.ContainsFunc(passing, func(class string) bool { return strings.HasPrefix(refusal.Code, class) })
+		if message = wordsOf(refusal); definite {
+			code = "rejected"
+		}
+	} else if errors.Is(err, context.DeadlineExceeded) {
+		message = "timed out waiting for the database, which may hang, or wait for a lock"
+	}
+	message = db.secrets.Replace(message)
+	return &events.Failure{Code: code, Message: strings.ToValidUTF8(message[:min(len(message), failureBytesMax)], "")}, definite
+}
+
+// wordsOf leaves out the detail of a failed check, which lists every value of the row, secret or not.
+func wordsOf(e *pgconn.PgError) string {
+	words := fmt.Sprintf("%s (SQLSTATE %s)", e.Message, e.Code)
+	if e.Detail != "" && e.Code != "23502" && e.Code != "23514" {
+		words += ": " + e.Detail
+	}
+	return words
+}
+
+// notApplied is the outcome of a transaction that was never asked to commit, or that refused to.
+func (db *database) notApplied(err error) target.Outcome {
+	why, definite := db.explain(err)
+	if refusal, ok := errors.AsType[*conflictError](err); ok {
+		why.Code = "conflict"
+		return target.Outcome{Verdict: target.Failed, Error: why, Conflicts: refusal.conflicts[:min(len(refusal.conflicts), conflictsMax)]}
+	}
+	if definite {
+		return target.Outcome{Verdict: target.Failed, Error: why}
+	}
+	return target.Outcome{Verdict: target.Later, Error: why}
+}
+
+func (db *database) unknown(lead string, err error) target.Outcome {
+	why, _ := db.explain(err)
+	return target.Outcome{Error: failure("no_reply", "%s: %s", lead, why.Message)}
+}

@@ -1,0 +1,169 @@
+// Package postgres is the target type for PostgreSQL: built-in capabilities on
+// single rows, and declared statements. Every write commits together with its
+// step key, so that an unknown outcome can be settled exactly.
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/catalog"
+	"example.com/amends/internal/declared"
+	"example.com/amends/internal/target"
+)
+
+const (
+	connectionsMax = 16 // unless the URL has pool_max_conns
+	connectTimeout = 10 * time.Second
+	closeTimeout   = time.Second
+
+	rowBytesMax     = 8 << 20            // of one row as JSON, and of all that a statement returns
+	messageBytesMax = 4*rowBytesMax + 64 // of the protocol: a stored outcome holds a row three times
+	conflictsMax    = 100                // that one answer lists
+)
+
+type database struct {
+	name     string
+	tables   []string
+	pool     *pgxpool.Pool
+	secrets  *strings.Replacer
+	declared target.Target // gives declared statements their meaning
+
+	holder  string   // names this connection to the database in a fence
+	open    sync.Map // the keys of the calls that are under way
+	types   sync.Map // OID → *sqlType
+	keys    sync.Map // table, as listed → *table; only a hint, for Locate
+	quietAt atomic.Int64
+
+	stop   context.CancelFunc
+	pruner sync.WaitGroup
+}
+
+var (
+	_ target.Previewer = (*database)(nil)
+	_ target.Locator   = (*database)(nil)
+)
+
+// Open returns the target with a name that conn describes. It connects at the first request.
+func Open(name string, conn catalog.Connection) (target.Target, error) {
+	config, err := pgxpool.ParseConfig(conn.URL)
+	if err != nil { // its text repeats the URL
+		return nil, errors.New("url must look like postgres://user:password@host:5432/database?sslmode=require; " +
+			"check its parameters, and that any files it names can be read")
+	}
+	if !strings.Contains(conn.URL, "pool_max_conns=") {
+		config.MaxConns = connectionsMax
+	}
+	c := config.ConnConfig
+	c.ConnectTimeout, c.MaxProtocolMessageBodyLen = cmp.Or(c.ConnectTimeout, connectTimeout), messageBytesMax
+	c.RuntimeParams["client_encoding"] = "UTF8"
+	c.RuntimeParams["application_name"] = cmp.Or(c.RuntimeParams["application_name"], "amends")
+
+	db := &database{
+		name: name, tables: conn.Tables, holder: rand.Text(),
+		secrets: striker(c.Password, conn.Secrets), declared: declared.New(statements{}, conn.Secrets),
+	}
+	if db.pool, err = pgxpool.NewWithConfig(context.Background(), config); err != nil {
+		return nil, errors.New(db.secrets.Replace(err.Error()))
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	db.stop = stop
+	db.pruner.Go(func() { db.keepPruned(ctx) })
+	return db, nil
+}
+
+func (db *database) Read(ctx context.Context, r target.Request) (reading target.Reading, err error) {
+	err = db.look(ctx, func(tx *tx) (err error) {
+		if r.Capability.BuiltIn {
+			reading, err = tx.read(r)
+			return err
+		}
+		return tx.interpret(func(ctx context.Context) (err error) {
+			reading, err = db.declared.Read(ctx, r)
+			return err
+		})
+	})
+	return reading, err
+}
+
+func (db *database) Call(ctx context.Context, r target.Request) target.Outcome {
+	perform := (*tx).callDeclared
+	if r.Capability.BuiltIn {
+		perform = (*tx).callBuiltIn
+	}
+	if r.Capability.Class != events.Read {
+		return db.once(ctx, r, perform)
+	}
+	var o target.Outcome
+	err := db.look(ctx, func(tx *tx) (err error) {
+		o, err = perform(tx, r)
+		return err
+	})
+	if err != nil {
+		return db.notApplied(err)
+	}
+	return o
+}
+
+func (db *database) Conflicts(ctx context.Context, e target.Effect) ([]events.Conflict, error) {
+	return db.compare(ctx, e, (*tx).conflicts, db.declared.Conflicts)
+}
+
+func (db *database) Restored(ctx context.Context, e target.Effect) ([]events.Conflict, error) {
+	return db.compare(ctx, e, (*tx).restored, db.declared.Restored)
+}
+
+func (db *database) compare(ctx context.Context, e target.Effect,
+	builtIn func(*tx, target.Change) ([]events.Conflict, error),
+	byReads func(context.Context, target.Effect) ([]events.Conflict, error),
+) (conflicts []events.Conflict, err error) {
+	if e.Capability.BuiltIn && len(e.Changes) == 0 {
+		return nil, nil
+	}
+	err = db.look(ctx, func(tx *tx) (err error) {
+		if e.Capability.BuiltIn {
+			conflicts, err = builtIn(tx, e.Changes[0])
+			return err
+		}
+		return tx.interpret(func(ctx context.Context) (err error) {
+			conflicts, err = byReads(ctx, e)
+			return err
+		})
+	})
+	return conflicts[:min(len(conflicts), conflictsMax)], err
+}
+
+func (db *database) Between(earlier, later target.Effect) []events.Conflict {
+	if !earlier.Capability.BuiltIn {
+		return db.declared.Between(earlier, later)
+	}
+	if len(earlier.Changes) == 0 || len(later.Changes) == 0 || earlier.Changes[0].Resource != later.Changes[0].Resource {
+		return nil
+	}
+	return between(earlier.Changes[0], later.Changes[0])
+}
+
+// Close does not wait long for a server that hangs: the driver gives its connections up by itself.
+func (db *database) Close() error {
+	db.stop()
+	db.pruner.Wait()
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		db.pool.Close()
+	}()
+	select {
+	case <-closed:
+	case <-time.After(closeTimeout):
+	}
+	return nil
+}

@@ -1,0 +1,224 @@
+package postgres
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.com/amends/internal/resource"
+	"example.com/amends/internal/userjson"
+)
+
+// A row is values by column, in JSON. A nil row is one that does not exist.
+type row []userjson.Member
+
+func parseRow(object []byte) row {
+	members, ok := userjson.Members(object)
+	if ok && members == nil {
+		return row{}
+	}
+	return members
+}
+
+func decodeRow(columns []column, values [][]byte) row {
+	r := make(row, len(columns))
+	for i, c := range columns {
+		r[i] = userjson.Member{Name: c.name, Value: c.json(values[i])}
+	}
+	return r
+}
+
+func (r row) json() []byte {
+	if r == nil {
+		return nil
+	}
+	return userjson.Object(r...)
+}
+
+func (r row) get(name string) []byte {
+	if i := slices.IndexFunc(r, func(m userjson.Member) bool { return m.Name == name }); i >= 0 {
+		return r[i].Value
+	}
+	return nil
+}
+
+func (r row) only(names []string) row {
+	return slices.DeleteFunc(slices.Clone(r), func(m userjson.Member) bool { return !slices.Contains(names, m.Name) })
+}
+
+func (r row) names() []string {
+	names := make([]string, len(r))
+	for i, m := range r {
+		names[i] = m.Name
+	}
+	return names
+}
+
+// differences names the columns of r that other does not match. It compares
+// bytes, because 1.0 and 1.00 are different values of a numeric column.
+func (r row) differences(other row) []string {
+	return slices.DeleteFunc(r.names(), func(name string) bool { return bytes.Equal(r.get(name), other.get(name)) })
+}
+
+// A statement collects the parameters of SQL that is being put together.
+type statement struct {
+	table  *table
+	params [][]byte
+	err    error
+}
+
+// bind returns the quoted column, and a placeholder for its value.
+func (s *statement) bind(m userjson.Member) (quoted, placeholder string) {
+	c, ok := s.table.column(m.Name)
+	if !ok {
+		s.err = failure("invalid", "%s has no column %.80q%s", s.table.label, m.Name, userjson.Suggest(m.Name, names(s.table.columns)))
+		return "", ""
+	}
+	text, err := c.text(m.Value)
+	if err != nil {
+		s.err = failure("invalid", "the column %s of %s is %s: %v", c.quoted, s.table.label, c.typeName, err)
+	}
+	s.params = append(s.params, text)
+	return c.quoted, fmt.Sprintf("$%d", len(s.params))
+}
+
+// where matches the row that has r's key.
+func (s *statement) where(qualifier string, r row) string {
+	var terms []string
+	for _, c := range s.table.key {
+		value := r.get(c.name)
+		if value == nil {
+			s.err = failure("invalid", "the primary key of %s now has the column %s, which is not on record", s.table.label, c.quoted)
+			return ""
+		}
+		quoted, placeholder := s.bind(userjson.Member{Name: c.name, Value: value})
+		terms = append(terms, qualifier+quoted+" = "+placeholder)
+	}
+	return " WHERE " + strings.Join(terms, " AND ")
+}
+
+// rows runs a statement that returns some columns.
+func (tx *tx) rows(s *statement, sql string, columns []column) ([]row, error) {
+	if s.err != nil {
+		return nil, s.err
+	}
+	r, err := tx.query(sql, s.params...)
+	if err != nil {
+		return nil, err
+	}
+	rows := make([]row, len(r.rows))
+	for i, values := range r.rows {
+		if rows[i] = decodeRow(columns, values); len(rows[i].json()) > rowBytesMax {
+			return nil, tooLarge()
+		}
+	}
+	return rows, nil
+}
+
+// fetch returns the row that has key's key, or nil.
+func (tx *tx) fetch(t *table, key row, lock bool) (row, error) {
+	s := &statement{table: t}
+	sql := "SELECT " + quotedList("", t.columns) + " FROM " + t.only + s.where("", key)
+	if lock {
+		sql += " FOR UPDATE"
+	}
+	rows, err := tx.rows(s, sql, t.columns)
+	if len(rows) == 0 {
+		return nil, err
+	}
+	return rows[0], nil
+}
+
+// nameOf returns the resource of a row, as found or else as it would be with a key.
+func (tx *tx) nameOf(t *table, key, found row) (string, error) {
+	if found == nil {
+		s := &statement{table: t}
+		var casts []string
+		for _, c := range t.key {
+			_, placeholder := s.bind(userjson.Member{Name: c.name, Value: key.get(c.name)})
+			casts = append(casts, placeholder+"::"+c.typeName)
+		}
+		rows, err := tx.rows(s, "SELECT "+strings.Join(casts, ", "), t.key)
+		if err != nil {
+			return "", err
+		}
+		found = rows[0]
+	}
+	name := t.resource(found)
+	if len(name) > resource.BytesMax {
+		return "", failure("too_large", "the key makes a name of %d bytes, and the limit is %d", len(name), resource.BytesMax)
+	}
+	return name, nil
+}
+
+// insert returns the new row. With recorded, it may set an identity column that is GENERATED ALWAYS.
+func (tx *tx) insert(t *table, values row, recorded bool) (row, error) {
+	s := &statement{table: t}
+	columns, placeholders := make([]string, len(values)), make([]string, len(values))
+	for i, m := range values {
+		columns[i], placeholders[i] = s.bind(m)
+	}
+	source, overriding := " DEFAULT VALUES", ""
+	if recorded {
+		overriding = " OVERRIDING SYSTEM VALUE"
+	}
+	if len(values) > 0 {
+		source = fmt.Sprintf(" (%s)%s VALUES (%s)", strings.Join(columns, ", "), overriding, strings.Join(placeholders, ", "))
+	}
+	return tx.write(s, "INSERT INTO "+t.quoted+source, true)
+}
+
+// update returns the row as it is afterwards. The caller holds before locked.
+func (tx *tx) update(t *table, before, values row) (row, error) {
+	followers, err := tx.followers(t, before)
+	if err != nil {
+		return nil, err
+	}
+	s := &statement{table: t}
+	var assignments []string
+	for _, m := range values {
+		quoted, placeholder := s.bind(m)
+		assignments = append(assignments, quoted+" = "+placeholder)
+	}
+	after, err := tx.write(s, "UPDATE "+t.only+" SET "+strings.Join(assignments, ", ")+s.where("", before), true)
+	if err != nil {
+		return nil, err
+	}
+	if len(before.only(names(t.key)).differences(after)) > 0 {
+		return nil, failure("key_change", "this would change the primary key of %s; delete the row and insert another, in one intent", t.resource(before))
+	}
+	for _, ref := range followers {
+		if len(before.only(ref.columns).differences(after)) > 0 {
+			return nil, ref.refusal(t.resource(before))
+		}
+	}
+	return after, nil
+}
+
+// delete removes a row that the caller holds locked, and no other.
+func (tx *tx) delete(t *table, before row) error {
+	if err := tx.refuseCascade(t, before); err != nil {
+		return err
+	}
+	s := &statement{table: t}
+	_, err := tx.write(s, "DELETE FROM "+t.only+s.where("", before), false)
+	return err
+}
+
+// write changes one row, and reads it again once every trigger has run, deferred ones too.
+func (tx *tx) write(s *statement, sql string, remains bool) (row, error) {
+	t := s.table
+	keys, err := tx.rows(s, sql+" RETURNING "+quotedList("", t.key), t.key)
+	if err == nil {
+		err = tx.run("SET CONSTRAINTS ALL IMMEDIATE")
+	}
+	var after row
+	if err == nil && len(keys) == 1 {
+		after, err = tx.fetch(t, keys[0], false)
+	}
+	if err == nil && (len(keys) != 1 || remains != (after != nil)) {
+		err = failure("rejected", "a trigger, rule or row policy of %s did something else in place of this write, so it was rolled back; declare a statement for it", t.label)
+	}
+	return after, err
+}

@@ -1,0 +1,198 @@
+package postgres
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"example.com/amends/internal/catalog"
+	"example.com/amends/internal/target"
+	"example.com/amends/internal/userjson"
+)
+
+// The steps table has a row for each key. With an outcome, the write committed.
+// Without one it is a fence, which a look-up left when it found no write.
+//
+// Invariant: once a look-up has answered "absent", no earlier attempt commits.
+// An attempt locks its key's row before it writes, so the look-up either waits
+// for its end, or comes first. Then the fence stops every attempt but those of
+// its holder, the connection that looked; and that one looks only when it has
+// no attempt under way. Its next attempt, with the same key, goes through.
+const (
+	steps = catalog.StepsTable
+
+	createSteps = `SELECT pg_advisory_xact_lock(hashtext('` + steps + `'));
+		CREATE TABLE IF NOT EXISTS ` + steps + ` (key text PRIMARY KEY, holder text NOT NULL, outcome text, at timestamptz NOT NULL DEFAULT now())`
+
+	insertKey = `INSERT INTO ` + steps + ` AS s (key, holder) VALUES ($1, $2) ON CONFLICT (key) DO UPDATE SET at = now()`
+	claimKey  = insertKey + ` RETURNING s.outcome, s.holder`
+	fenceKey  = insertKey + `, holder = excluded.holder RETURNING s.outcome, s.holder`
+)
+
+const (
+	// keyLifetime is how long after a call its absence from the table proves anything.
+	keyLifetime = 30 * 24 * time.Hour
+	// pruneKeys leaves a day more than that, for clocks that disagree.
+	pruneKeys  = `DELETE FROM ` + steps + ` WHERE at < now() - interval '31 days'`
+	pruneEvery = time.Hour
+)
+
+var errFenced = &doubtError{errors.New("another connection has looked this call up, and fenced it")}
+
+// once makes a write, unless its key has been used.
+func (db *database) once(ctx context.Context, r target.Request, perform func(*tx, target.Request) (target.Outcome, error)) (o target.Outcome) {
+	if r.Key == "" {
+		return db.notApplied(failure("invalid", "a write needs a step key"))
+	}
+	if _, twice := db.open.LoadOrStore(r.Key, nil); twice {
+		return db.unknown("not sent", errUnderWay)
+	}
+	defer db.open.Delete(r.Key)
+	begin := beginDeclared
+	if r.Capability.BuiltIn {
+		begin = beginWriting
+	}
+	err := db.transact(ctx, begin, func(tx *tx) error {
+		stored, holder, err := tx.lockKey(claimKey, r.Key)
+		switch {
+		case err != nil:
+			return err
+		case stored != nil:
+			o, err = decodeOutcome(stored, r)
+			o.Replayed = true
+			return err
+		case holder != db.holder:
+			return errFenced
+		}
+		if o, err = perform(tx, r); err != nil {
+			return err
+		}
+		stored = encodeOutcome(o)
+		if len(stored) >= messageBytesMax-rowBytesMax/2 {
+			return tooLarge()
+		}
+		if _, err := tx.query(`UPDATE `+steps+` SET outcome = $2 WHERE key = $1`, []byte(r.Key), stored); err != nil {
+			return err
+		}
+		return tx.commit()
+	})
+	if doubt, ok := errors.AsType[*doubtError](err); ok {
+		return db.unknown("the database did not confirm the commit", doubt.error)
+	} else if err != nil {
+		return db.notApplied(err)
+	}
+	return o
+}
+
+var errUnderWay = errors.New("an earlier attempt is still under way")
+
+func (db *database) Lookup(ctx context.Context, r target.Request) target.Outcome {
+	const lead = "the table " + steps + " could not be asked"
+	if _, open := db.open.Load(r.Key); open {
+		return db.unknown(lead, errUnderWay)
+	}
+	o := target.Outcome{Verdict: target.Absent}
+	err := db.transact(ctx, beginWriting, func(tx *tx) error {
+		stored, _, err := tx.lockKey(fenceKey, r.Key)
+		if stored != nil {
+			o, err = decodeOutcome(stored, r)
+		}
+		if err != nil {
+			return err
+		}
+		return tx.commit()
+	})
+	if err != nil {
+		return db.unknown(lead, err)
+	}
+	if o.Verdict == target.Absent && time.Since(r.Now) > keyLifetime {
+		return target.Outcome{Error: failure("key_lapsed", "%s keeps a key for %d days, and this call is older", steps, keyLifetime/(24*time.Hour))}
+	}
+	o.Exact = true
+	return o
+}
+
+// lockKey waits for any transaction that has the key, and creates the table at its first use.
+func (tx *tx) lockKey(statement, key string) (outcome []byte, holder string, err error) {
+	r, err := tx.query(`SELECT WHERE to_regclass('` + steps + `') IS NULL`)
+	if err == nil && r.count > 0 {
+		if err = tx.run(createSteps); err != nil {
+			if why, definite := tx.explain(err); definite {
+				err = failure(why.Code, "cannot create the table %s: %s; grant CREATE on the schema, or create it as docs/postgres.md shows", steps, why.Message)
+			}
+		}
+	}
+	if err == nil {
+		r, err = tx.queryUpTo(messageBytesMax, statement, []byte(key), []byte(tx.holder))
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	if len(r.rows) != 1 {
+		return nil, "", failure("rejected", "the table %s did not take the step's key; remove any trigger or rule from it", steps)
+	}
+	return r.rows[0][0], string(r.rows[0][1]), nil
+}
+
+// encodeOutcome keeps every value's bytes, so that a look-up answers just as the call would have.
+func encodeOutcome(o target.Outcome) []byte {
+	members := []userjson.Member{{Name: "result", Value: o.Result}}
+	if o.Halt != "" {
+		members = append(members, userjson.Member{Name: "halt", Value: userjson.String(o.Halt)})
+	}
+	for _, c := range o.Changes { // there is at most one
+		fields, _ := json.Marshal(c.Fields) // strings always encode
+		members = append(members, row{
+			{Name: "resource", Value: userjson.String(c.Resource)}, {Name: "fields", Value: fields},
+			{Name: "before", Value: c.Before}, {Name: "after", Value: c.After},
+		}...)
+	}
+	return userjson.Object(members...)
+}
+
+func decodeOutcome(stored []byte, r target.Request) (target.Outcome, error) {
+	var s struct {
+		Result, Before, After json.RawMessage
+		Resource, Halt        string
+		Fields                []string
+	}
+	if err := json.Unmarshal(stored, &s); err != nil || s.Result == nil {
+		return target.Outcome{}, &doubtError{fmt.Errorf("the outcome that %s has for %s is damaged", steps, r.Key)}
+	}
+	o := target.Outcome{Verdict: target.Applied, Result: s.Result, Halt: s.Halt}
+	if r.Capability.BuiltIn {
+		left, _ := userjson.Get(s.Result, "/row")
+		o.After = state(parseRow(left))
+	}
+	if s.Resource != "" {
+		o.After, o.Resources = state(parseRow(s.After)), []string{s.Resource}
+		o.Changes = []target.Change{{Resource: s.Resource, Before: parseRow(s.Before).json(), After: parseRow(s.After).json(), Fields: s.Fields}}
+	}
+	return o, nil
+}
+
+func (db *database) keepPruned(ctx context.Context) {
+	tick := time.NewTicker(pruneEvery)
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+			_ = db.prune(ctx) // a key that stays longer does no harm
+		}
+	}
+}
+
+func (db *database) prune(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, pruneEvery/2)
+	defer cancel()
+	return db.transact(ctx, beginWriting, func(tx *tx) error {
+		if err := tx.run(pruneKeys); err != nil {
+			return err
+		}
+		return tx.commit()
+	})
+}

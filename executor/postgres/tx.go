@@ -1,0 +1,124 @@
+package postgres
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// How a transaction begins. Built-in writes lock a row and then look at its
+// neighbours, which needs a fresh snapshot for each statement.
+const (
+	beginReading  = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+	beginWriting  = "BEGIN ISOLATION LEVEL READ COMMITTED"
+	beginDeclared = "BEGIN"
+)
+
+// settings make every value's text exact, and the same from any server. They
+// last for one transaction, so they hold behind a connection pooler too. The
+// time-outs free the locks of a transaction whose client has vanished.
+const settings = `; SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL IntervalStyle = 'postgres';
+	SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = 'hex'; SET LOCAL array_nulls = on;
+	SET LOCAL statement_timeout = %[1]d; SET LOCAL idle_in_transaction_session_timeout = %[1]d;
+	SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'`
+
+// A tx is one open transaction. Values go both ways as text.
+type tx struct {
+	*database
+	ctx  context.Context
+	conn *pgconn.PgConn
+}
+
+// transact runs f in a transaction, and rolls back whatever f has not committed.
+func (db *database) transact(ctx context.Context, begin string, f func(*tx) error) error {
+	pooled, err := db.pool.Acquire(ctx)
+	if err != nil {
+		return &connectError{err}
+	}
+	defer pooled.Release() // which closes a connection that is still in a transaction
+	tx := &tx{database: db, ctx: ctx, conn: pooled.Conn().PgConn()}
+	limit := int64(0)
+	if deadline, ok := ctx.Deadline(); ok {
+		limit = min(max(time.Until(deadline).Milliseconds(), 1), math.MaxInt32)
+	}
+	if err = tx.run(begin + fmt.Sprintf(settings, limit)); err == nil {
+		err = f(tx)
+	}
+	if !tx.conn.IsClosed() && tx.conn.TxStatus() != 'I' {
+		_ = tx.run("ROLLBACK")
+	}
+	return err
+}
+
+// look runs f where nothing can be changed. Its errors are those of Target.Read.
+func (db *database) look(ctx context.Context, f func(*tx) error) error {
+	err := db.transact(ctx, beginReading, f)
+	if err == nil {
+		return nil
+	}
+	why, definite := db.explain(err)
+	if definite {
+		return why
+	}
+	return errors.New(why.Message)
+}
+
+// run sends statements that have no parameters.
+func (tx *tx) run(sql string) error { return tx.conn.Exec(tx.ctx, sql).Close() }
+
+// A result is what one statement returned. A nil value is NULL.
+type result struct {
+	columns []pgconn.FieldDescription
+	rows    [][][]byte
+	count   int64 // of the rows that it returned or changed
+}
+
+func (tx *tx) query(sql string, params ...[]byte) (result, error) {
+	return tx.queryUpTo(rowBytesMax, sql, params...)
+}
+
+func (tx *tx) queryUpTo(bytesMax int, sql string, params ...[]byte) (r result, err error) {
+	reader := tx.conn.ExecParams(tx.ctx, sql, params, nil, nil, nil)
+	r.columns = slices.Clone(reader.FieldDescriptions())
+	for reader.NextRow() {
+		values := slices.Clone(reader.Values())
+		for i, value := range values {
+			values[i], bytesMax = bytes.Clone(value), bytesMax-len(value)-len(r.columns[i].Name)
+		}
+		if r.rows, bytesMax = append(r.rows, values), bytesMax-1; bytesMax < 0 {
+			_ = tx.conn.Conn().Close() // rather than read the rest
+			_, _ = reader.Close()
+			return result{}, tooLarge()
+		}
+	}
+	tag, err := reader.Close()
+	r.count = tag.RowsAffected()
+	return r, err
+}
+
+// commit's error is a *doubtError unless the transaction is known to be rolled back.
+func (tx *tx) commit() error {
+	// The clock is asked too, because a context's timer fires late in a process that was paused.
+	if deadline, ok := tx.ctx.Deadline(); ok && !time.Now().Before(deadline) {
+		return context.DeadlineExceeded
+	}
+	if err := tx.ctx.Err(); err != nil {
+		return err
+	}
+	if tx.conn.TxStatus() != 'T' {
+		return errors.New("the transaction ended before it could be committed")
+	}
+	err := tx.run("COMMIT")
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); err == nil || ok && refusal.Code == serializationFailure {
+		return err
+	}
+	return &doubtError{err}
+}
+
+func isTrue(value []byte) bool { return string(value) == "t" }
