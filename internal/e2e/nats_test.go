@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os/exec"
+	"strings"
 	"testing"
 	"time"
 
@@ -101,4 +102,13 @@ func TestAnAgentReachesNoStreamAndNoOtherInbox(t *testing.T) {
 		equal(t, "an event's id and subject", []string{event.ID, message.Subject}, []string{fmt.Sprint(position), "amends.events.default." + event.Type})
 	}
 	equal(t, "the commits in the ledger", len(r.Events("intent.committed")), 4)
+}
+
+// publish sends a command with no reply subject.
+func publish(r *rig.Rig, principal, token, subject, body string) {
+	r.T.Helper()
+	token = strings.TrimSpace(token)
+	conn := connect(r, principal, token)
+	r.Check(conn.PublishMsg(&nats.Msg{Subject: subject, Data: []byte(body), Header: nats.Header{"Authorization": {"Bearer " + token}}}))
+	r.Check(conn.Flush())
 }
