@@ -85,7 +85,7 @@ func (x executor) fill(ctx context.Context, job rules.Job, store *target.Scratch
 	r.Store = store
 	local := r.Capability.Target.Type == catalog.Records
 	if job.Guard && !local { // a restore of records compares for itself
-		if report.Conflicts, err = x.compare(ctx, job, job.Undoes, target.Target.Conflicts); err != nil || len(report.Conflicts) > 0 {
+		if report.Conflicts, err = x.guard(ctx, job); err != nil || len(report.Conflicts) > 0 {
 			return err
 		}
 	}
@@ -110,6 +110,19 @@ func (x executor) fill(ctx context.Context, job rules.Job, store *target.Scratch
 	store.Apply(outcome.Changes)
 	report.Outcome = &outcome
 	return nil
+}
+
+// guard returns the later changes that an inverse would overwrite.
+func (x executor) guard(ctx context.Context, job rules.Job) ([]events.Conflict, error) {
+	conflicts, err := x.compare(ctx, job, job.Undoes, target.Target.Conflicts)
+	if err != nil || len(conflicts) == 0 || !job.At.Doubt {
+		return conflicts, err
+	}
+	// An earlier attempt may have applied, and then the target is as the step found it.
+	if others, err := x.compare(ctx, job, job.Restores, target.Target.Restored); err != nil || len(others) == 0 {
+		return nil, err
+	}
+	return conflicts, nil
 }
 
 // compare asks the target of an earlier call how it stands now.

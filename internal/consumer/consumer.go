@@ -33,7 +33,7 @@ type Desk interface {
 	Now() events.Time
 }
 
-// Follow feeds a consumer the frames of this epoch, each once and in order.
+// Follow feeds a consumer the frames from this epoch on, each once and in order.
 type Follow func(ctx context.Context, consumer string, each func(streams.Batch) error) error
 
 // A Consumer does the tasks that some kinds of event hand out.
@@ -60,7 +60,7 @@ func (c Consumer) Run(ctx context.Context, follow Follow, desk Desk) error {
 				continue
 			}
 			tasks.Go(func() {
-				if job, ok := desk.Job(e.Intent, e.Position); ok && slices.Contains(c.Tasks, job.Task) {
+				if job, ok := c.Take(desk, b.Head.Epoch, e.Event); ok {
 					if report := c.Perform(ctx, job); report != nil && ctx.Err() == nil {
 						desk.Report(report)
 					}
@@ -69,6 +69,14 @@ func (c Consumer) Run(ctx context.Context, follow Follow, desk Desk) error {
 		}
 		return nil
 	})
+}
+
+// Take returns the job that a durable event hands this consumer, if any.
+// epoch is that of the event's frame. A deposed writer may have given the same
+// position to an event of its own that was never stored, and its job is not this one.
+func (c Consumer) Take(desk Desk, epoch uint64, e events.Event) (rules.Job, bool) {
+	job, ok := desk.Job(e.Intent, e.Position)
+	return job, ok && job.Epoch == epoch && slices.Contains(c.Tasks, job.Task)
 }
 
 // Open returns a job's target and request.

@@ -133,6 +133,9 @@ func (s *State) applied(e events.Event, in *Intent, st *Step, b *events.StepAppl
 	a := st.Action(b.Inverse)
 	a.State, a.Error, a.AppliedAt, a.Position = ActionApplied, nil, e.Time, e.Position
 	a.Result, a.After, a.Changes, a.Unchanged = b.Result, b.After, b.Changes, b.Unchanged
+	if b.Inverse > 0 && a.Attempts == 0 { // done by hand, and part of its resources' history all the same
+		a.Resources = slices.Concat(st.Resources, st.Forward.Resources)
+	}
 	a.Resources = slices.Concat(a.Resources, b.Resources)
 	in.Locks = slices.Concat(in.Locks, b.Resources)
 	s.writeRecords(in, b.Changes)
@@ -186,7 +189,7 @@ func reconciled(e events.Event, at *Progress, a *Action, b *events.StepReconcile
 		}
 	case events.FoundAbsent:
 		at.Stage, at.Doubt, at.Unanswered, at.Settled, at.Looks = StageResend, false, 0, 0, 0
-		a.State = ActionPrepared
+		at.AcceptedAt, at.Reply, a.State = 0, events.Payload{}, ActionPrepared
 	case events.FoundUndecided:
 		at.Looks++
 	case events.FoundResend:

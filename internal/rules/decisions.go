@@ -1,6 +1,9 @@
 package rules
 
 import (
+	"slices"
+	"time"
+
 	"example.com/amends/events"
 	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/target"
@@ -114,6 +117,8 @@ func (in *Intent) Resolutions(st *Step) []string {
 		return []string{ResolveRetry, ResolveApplied}
 	case st.PlanError != nil:
 		return []string{ResolveApplied, ResolveKeep}
+	case targetOf(st.Action(at.Inverse).Op) == catalog.Records:
+		return []string{ResolveKeep, ResolveForce, ResolveRetry} // only the ledger writes records, so nobody did it by hand
 	case at.Stage == StageCheck && st.Class != events.Reversible:
 		return []string{ResolveRetry, ResolveApplied, ResolveKeep} // forcing would counteract it twice
 	case len(in.Stuck.Conflicts) > 0:
@@ -129,7 +134,7 @@ type Resolve struct {
 	Result             []byte // with ResolveApplied: what the target answered
 }
 
-func (c Resolve) decide(m *Machine, _ events.Time) decision {
+func (c Resolve) decide(m *Machine, now events.Time) decision {
 	in := m.Intent(c.Intent)
 	if in == nil {
 		return rejected(c.By, "resolve", NoIntent(c.Intent))
@@ -137,14 +142,14 @@ func (c Resolve) decide(m *Machine, _ events.Time) decision {
 	if in.Restored {
 		return c.afterRestore(m, in)
 	}
-	if why := c.check(m, in); why != nil {
+	if why := c.check(m, in, now); why != nil {
 		return rejected(c.By, "resolve", why)
 	}
 	bodies := []events.Body{&events.IntentResolved{Ref: in.At.Ref, As: c.As, Reason: c.Reason}}
-	return decision{intent: in.ID, actor: c.By.Actor(), bodies: append(bodies, c.consequences(m, in)...)}
+	return decision{intent: in.ID, actor: c.By.Actor(), bodies: append(bodies, c.consequences(m, in, now)...)}
 }
 
-func (c Resolve) check(m *Machine, in *Intent) *events.Failure {
+func (c Resolve) check(m *Machine, in *Intent, now events.Time) *events.Failure {
 	if in.Stuck == nil && !in.At.Doubt {
 		return failure(CodeWrongState, "intent %s is %s, so there is nothing to resolve", in.ID, in.State())
 	}
@@ -152,12 +157,15 @@ func (c Resolve) check(m *Machine, in *Intent) *events.Failure {
 		return failure(CodeWrongState, "an attempt of step %d is open until %s; resolve it after that, if it is still unknown", in.At.Step, in.At.Deadline)
 	}
 	ways := in.Resolutions(m.Step(in, in.At.Step))
-	for _, way := range ways {
-		if way == c.As {
-			return c.checkResult(m, in)
-		}
+	if !slices.Contains(ways, c.As) {
+		return failure(CodeInvalid, "intent %s is %s at step %d, and can be resolved as one of %q", in.ID, in.State(), in.At.Step, ways)
 	}
-	return failure(CodeInvalid, "intent %s is %s at step %d, and can be resolved as one of %q", in.ID, in.State(), in.At.Step, ways)
+	// A person who looks at the target cannot see a request that is still on its way there.
+	if now < in.At.Settled && (c.As == ResolveNotApplied || c.As == ResolveRetry && !m.canSettle(in, now)) {
+		return refusal(CodeWrongState, "settle", "an attempt of step %d may still land, for %s more (until %s); look at the target again after that, then resolve it",
+			in.At.Step, (time.Duration(in.At.Settled-now) + time.Second - 1).Truncate(time.Second), in.At.Settled.Add(time.Second-1))
+	}
+	return c.checkResult(m, in)
 }
 
 // checkResult keeps a step from being called applied without what its inverse needs.
@@ -173,7 +181,7 @@ func (c Resolve) checkResult(m *Machine, in *Intent) *events.Failure {
 	return nil
 }
 
-func (c Resolve) consequences(m *Machine, in *Intent) []events.Body {
+func (c Resolve) consequences(m *Machine, in *Intent, now events.Time) []events.Body {
 	at, st := in.At, m.Step(in, in.At.Step)
 	said := func(code, what string) *events.Failure {
 		return failure(code, "%s", withReason(c.By.Name+" "+what, c.Reason))
@@ -187,7 +195,7 @@ func (c Resolve) consequences(m *Machine, in *Intent) []events.Body {
 	case c.As == ResolveNotApplied && at.Inverse == 0:
 		body = &events.StepFailed{Ref: at.Ref, Error: *said("not_applied", "found that it did not apply")}
 	case c.As == ResolveNotApplied:
-		body = &events.StepReconciled{Ref: at.Ref, Finding: events.FoundAbsent, Until: at.Settled}
+		body = &events.StepReconciled{Ref: at.Ref, Finding: events.FoundAbsent}
 	case c.As == ResolveApplied && at.Stage == StageCheck:
 		body = &events.StepChecked{Ref: at.Ref}
 	case c.As == ResolveApplied && at.Doubt:
@@ -196,7 +204,7 @@ func (c Resolve) consequences(m *Machine, in *Intent) []events.Body {
 		body = &events.StepCompensated{Step: at.Step}
 	case c.As == ResolveApplied:
 		body = m.applied(in, target.Outcome{Result: c.Result})
-	case c.As == ResolveRetry && at.Doubt && !m.canSettle(in):
+	case c.As == ResolveRetry && at.Doubt && !m.canSettle(in, now):
 		body = &events.StepReconciled{Ref: at.Ref, Finding: events.FoundResend}
 	default:
 		return nil // IntentResolved itself sets the call going again
@@ -205,9 +213,9 @@ func (c Resolve) consequences(m *Machine, in *Intent) []events.Body {
 }
 
 // canSettle reports whether the reconciler has a way of its own, which a retry then tries first.
-func (m *Machine) canSettle(in *Intent) bool {
+func (m *Machine) canSettle(in *Intent, now events.Time) bool {
 	c := m.capability(in)
-	return c.BuiltIn || c.Lookup != nil && c.Retry != catalog.RetryManual
+	return c.BuiltIn || c.Lookup != nil && c.Retry != catalog.RetryManual || c.Retry == catalog.RetrySafe && KeyHolds(c, m.action(in).Now, now)
 }
 
 // Show decides nothing. It names an intent, for a caller that waits for it.

@@ -17,6 +17,7 @@ const followingMax = 250
 type Job struct {
 	Ticket
 	Task    Task
+	Epoch   uint64 // of the writer that handed it out
 	At      Progress
 	Backoff catalog.Backoff
 	Call    Work
@@ -107,6 +108,7 @@ func (m *Machine) Job(intent string, turn uint64, now events.Time) (Job, bool) {
 			job.Following = m.following(in, now)
 		}
 	}
+	job.Epoch = in.Epoch
 	return job, m.Err() == nil
 }
 

@@ -60,6 +60,10 @@ func (r ReadReport) decide(m *Machine, now events.Time) decision {
 
 func (m *Machine) afterRead(in *Intent, r ReadReport, now events.Time) []events.Body {
 	switch {
+	case in.At.Doubt && len(r.Conflicts) > 0:
+		return m.leaveToPerson(in, Conflicted(r.Conflicts))
+	case in.At.Doubt && r.Trouble != nil && (r.Hopeless || !m.hasTries(in)):
+		return m.leaveToPerson(in, r.Trouble)
 	case r.Trouble != nil && r.Hopeless:
 		return m.giveUp(in, r.Trouble, nil)
 	case r.Trouble != nil:

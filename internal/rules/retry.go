@@ -43,10 +43,18 @@ func (m *Machine) retryAt(in *Intent, setbacks int, atLeast time.Duration, now e
 // setback answers a read that failed, or an attempt known not to have applied:
 // back off and try again, within bounds.
 func (m *Machine) setback(in *Intent, why *events.Failure, retryAfter time.Duration, now events.Time) []events.Body {
-	if in.At.Tries+1 < m.backoff(in).Tries && retryAfter <= retryAfterMax {
+	if m.hasTries(in) && retryAfter <= retryAfterMax {
 		return []events.Body{&events.StepDeferred{Ref: in.At.Ref, Error: *why, Until: m.retryAt(in, in.At.Tries, retryAfter, now)}}
 	}
 	return m.giveUp(in, why, nil)
+}
+
+func (m *Machine) hasTries(in *Intent) bool { return in.At.Tries+1 < m.backoff(in).Tries }
+
+// leaveToPerson ends the tries of a call in doubt, which unlike giveUp says nothing of its outcome.
+func (m *Machine) leaveToPerson(in *Intent, why *events.Failure) []events.Body {
+	return []events.Body{&events.StepReconciled{Ref: in.At.Ref, Finding: events.FoundPerson, Why: failure(CodeUnknown,
+		"%s may or may not have applied, and it is not sent again: %s", m.action(in).Op, why.Message)}}
 }
 
 // giveUp ends the tries of a call. A step then fails; an inverse, or the read

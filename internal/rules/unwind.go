@@ -75,10 +75,11 @@ func (in *Intent) forced() bool {
 }
 
 // guarded reports whether the target must be compared before the next attempt.
-// While an attempt is in doubt a difference may be its own, so it is not.
+// While an attempt is in doubt a difference may be its own, and only for an
+// inverse of one call is it on record what that difference would be.
 func (s *State) guarded(in *Intent) bool {
 	st := s.Step(in, in.At.Step)
-	return in.At.Inverse == st.Round+1 && !in.At.Doubt && !in.forced() && s.comparable(in, st)
+	return in.At.Inverse == st.Round+1 && (!in.At.Doubt || in.At.Inverse == len(st.Inverses)) && !in.forced() && s.comparable(in, st)
 }
 
 // readsBack reports whether the current call is an inverse after which the
