@@ -33,7 +33,7 @@ func waitsForPerson(r *rig.Rig, intent string, next ...string) {
 	if i < 0 || page.Intents[i].Happened == "" {
 		r.T.Fatalf("attention does not explain %s: %+v", intent, page)
 	}
-	contains(r.T, "the next command", page.Intents[i].Next, append(next, intent)...)
+	contains(r.T, "the next command", page.Intents[i].Next, next...)
 }
 
 // Hard case 3.
@@ -58,8 +58,8 @@ func TestResetAfterMailIsHeldForAPerson(t *testing.T) {
 	sent := agent.Do(client.StateUnknown, charge("c1", 1), mail("a@example.com"), put("log", "1", `{}`))
 	r.Kill()
 	r.Serve()
-	waitsForPerson(r, sent.ID, "amends resolve")
-	_, _, exit := r.Run("show", sent.ID)
+	waitsForPerson(r, sent.ID, "amends resolve "+sent.ID)
+	_, _, exit := r.Run("show", sent.ID, "--wait", "1s")
 	equal(t, "the exit code", exit, 3)
 	equal(t, "the mails", r.Billing.Requests(billing.PostMail), 1)
 	r.Resolve(client.StateCommitted, sent.ID, "applied")
@@ -127,7 +127,7 @@ func TestInverseAnswered401IsStuckUntilTheKeyIsMended(t *testing.T) {
 	gate.Release()
 	contains(t, "why it is stuck", r.Await(client.StateStuck, id).Stuck.Message, "401")
 	equal(t, "the refunds tried", r.Billing.Requests(billing.PostRefund), 4)
-	waitsForPerson(r, id, "amends resolve", "retry")
+	waitsForPerson(r, id, "amends resolve "+id, "retry")
 
 	r.Stop()
 	r.Env = []string{"BILLING_KEY=a-rotated-key"}
