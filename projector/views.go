@@ -77,7 +77,7 @@ func Open(dir string, vault rules.Vault, catalogs *rules.Catalogs, log zerolog.L
 }
 
 func open(dir string, vault rules.Vault, catalogs *rules.Catalogs, log zerolog.Logger) (*Views, error) {
-	db, err := openPebble(dir, log)
+	db, err := openPebble(dir, false, log)
 	if err != nil {
 		return nil, fmt.Errorf("open the views: %w", err)
 	}

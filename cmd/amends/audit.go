@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -74,14 +75,16 @@ func (a *app) historyCommand() *cobra.Command {
 }
 
 func (a *app) exportCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "export",
-		Short:   "Print every event as a line of JSON",
-		Example: "  amends export > ledger.jsonl",
-		Args:    needs(),
+	var proof bool
+	cmd := &cobra.Command{
+		Use:   "export",
+		Short: "Print every event as a line of JSON",
+		Example: `  amends export > ledger.jsonl
+  amends export --proof > ledger.jsonl && amends verify --export ledger.jsonl`,
+		Args: needs(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withLedger(cmd.Context(), reads, func(c *connection) error {
-				body, err := c.get(cmd.Context(), "/v1/export")
+				body, err := c.get(cmd.Context(), "/v1/export?proof="+strconv.FormatBool(proof))
 				if err != nil {
 					return err
 				}
@@ -90,6 +93,8 @@ func (a *app) exportCommand() *cobra.Command {
 			})
 		},
 	}
+	cmd.Flags().BoolVar(&proof, "proof", false, "add the stored bytes and a signed head, so that the export verifies offline")
+	return cmd
 }
 
 // copyEvents prints only whole lines.

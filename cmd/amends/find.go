@@ -62,15 +62,22 @@ func (a *app) shutDown(s *server.Server) error {
 	return s.Close(ctx)
 }
 
-func (c *connection) find(ctx context.Context) error {
-	a := c.app
+func (a *app) tenantName() (string, error) {
 	named := tenant.TenantOf(a.token)
 	if a.tenant != "" && named != "" && named != a.tenant {
-		return usage("the token belongs to tenant %s, not %s", named, a.tenant)
+		return "", usage("the token belongs to tenant %s, not %s", named, a.tenant)
 	}
-	c.tenant = cmp.Or(a.tenant, named, server.DefaultTenant)
-	if !filepath.IsLocal(c.tenant) || strings.ContainsAny(c.tenant, "./") {
-		return usage("%q is not the name of a tenant", c.tenant)
+	name := cmp.Or(a.tenant, named, server.DefaultTenant)
+	if !filepath.IsLocal(name) || strings.ContainsAny(name, "./") {
+		return "", usage("%q is not the name of a tenant", name)
+	}
+	return name, nil
+}
+
+func (c *connection) find(ctx context.Context) (err error) {
+	a := c.app
+	if c.tenant, err = a.tenantName(); err != nil {
+		return err
 	}
 	if a.url != "" {
 		return c.findByURL()

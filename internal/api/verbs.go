@@ -69,6 +69,7 @@ var table = []Verb{
 
 	verb("log", "List every proposed action, refused ones too.", auditLog, operator, auditor),
 	verb("history", "List the changes to a resource.", history, operator, auditor),
+	verb("drift", "List the resources that no longer match the ledger.", drift, operator, auditor),
 	verb("records.get", "Read a record, now or at a savepoint or position.", getRecord, operator, auditor),
 	verb("records.list", "List a collection's records.", listRecords, operator, auditor),
 }

@@ -5,27 +5,23 @@ import (
 	"net/http"
 	"time"
 
-	"example.com/amends/events"
 	"example.com/amends/internal/rules"
 )
 
 // export streams a tenant's events. An export that fails half-way breaks the
 // connection, so that no HTTP client can take it for a whole one.
 func (s *Server) export(w http.ResponseWriter, r *http.Request) {
-	t, holder := s.caller(w, r)
+	t := s.callerIn(w, r, "export", rules.RoleOperator, rules.RoleAuditor)
 	if t == nil {
 		return
 	}
-	if holder.Role != rules.RoleOperator && holder.Role != rules.RoleAuditor {
-		const message = "export needs the token of an operator or an auditor"
-		why := events.Failure{Code: rules.CodeForbidden, Rule: "role", Message: message}
-		_, _ = t.Do(r.Context(), rules.Refuse{By: holder, Verb: "export", Refusal: why}) // the answer is no, on record or not
-		reject(w, http.StatusForbidden, rules.CodeForbidden, message)
-		return
+	export := t.Export
+	if r.URL.Query().Get("proof") == "true" {
+		export = t.ExportWithProof
 	}
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	out := &download{to: w}
-	err := t.Export(r.Context(), out)
+	err := export(r.Context(), out)
 	switch {
 	case err == nil:
 	case !out.begun:

@@ -36,6 +36,7 @@ func (s *Server) serveHTTP(listener net.Listener, secure *tls.Config) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /readyz", s.ready)
 	mux.Handle("GET /v1/export", s.whileRunning(http.HandlerFunc(s.export)))
+	s.routeAudit(mux)
 	mux.Handle("GET /v1/whoami", s.whileRunning(http.HandlerFunc(s.whoami)))
 	mux.Handle("/", s.whileRunning(s.api.Handler()))
 	s.http = &http.Server{
