@@ -188,7 +188,7 @@ func TestWalkReachesEveryPayloadAndMessage(t *testing.T) {
 }
 
 func TestPayloadAsJSONHidesItsSeal(t *testing.T) {
-	seal := &Seal{Session: "s", Box: []byte("box")}
+	seal := &Seal{Sessions: []string{"s"}, Box: []byte("box")}
 	for want, p := range map[string]Payload{
 		`12345678901234567890.10`:           {JSON: []byte("12345678901234567890.10"), Seal: seal},
 		`{"$blob":{"digest":"d","size":3}}`: {Blob: &Blob{Digest: "d", Size: 3}, Seal: seal},

@@ -11,9 +11,9 @@ import (
 // A Payload is a user's JSON value, kept as the bytes that arrived. It is
 // inline, or in a blob; and if it holds a secret, sealed as well.
 type Payload struct {
-	JSON []byte `json:"json,omitempty"` // the value, less its secrets, if inline
+	JSON []byte `json:"json,omitempty"` // the value, with a mark for each secret, if inline
 	Blob *Blob  `json:"blob,omitempty"` // the same, if it is not
-	Seal *Seal  `json:"seal,omitempty"` // the whole value, if it holds a secret
+	Seal *Seal  `json:"seal,omitempty"` // its secrets, if it has any
 }
 
 // A Blob names bytes that are stored beside the ledger stream.
@@ -22,11 +22,12 @@ type Blob struct {
 	Size   int    `json:"size"`
 }
 
-// A Seal is a value encrypted with its session's key.
+// A Seal is the secrets that were cut out of a value, each encrypted with the
+// key of the session that brought it.
 type Seal struct {
-	Session string `json:"session"`
-	Box     []byte `json:"box,omitempty"`  // nonce and ciphertext, if inline
-	Blob    *Blob  `json:"blob,omitempty"` // the same, if not
+	Sessions []string `json:"sessions"`       // whose keys it takes to open all of it
+	Box      []byte   `json:"box,omitempty"`  // the secrets and their places, if inline
+	Blob     *Blob    `json:"blob,omitempty"` // the same, if not
 }
 
 // Inline wraps a JSON value. Nil gives the zero Payload, which means "none".

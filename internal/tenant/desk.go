@@ -3,7 +3,6 @@ package tenant
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"example.com/amends/events"
@@ -18,8 +17,19 @@ type desk struct{ *Tenant }
 
 func now() events.Time { return events.At(time.Now()) }
 
-func (d desk) Now() events.Time       { return now() }
-func (d desk) Report(c rules.Command) { d.writer.Post(c) }
+func (d desk) Now() events.Time { return now() }
+
+func (d desk) Report(c rules.Command) {
+	if read, ok := c.(rules.ReadReport); ok { // an approval stores its digest, or compares it with a stored one
+		read.Reading.Digest = d.vault.StateDigest(read.Reading.Digest)
+		for i := range read.Following {
+			reading := &read.Following[i].Reading
+			reading.Digest = d.vault.StateDigest(reading.Digest)
+		}
+		c = read
+	}
+	d.writer.Post(c)
+}
 
 func (d desk) Job(intent string, turn uint64) (job rules.Job, ok bool) {
 	d.inspect(func(m *rules.Machine) { job, ok = m.Job(intent, turn, now()) })
@@ -53,7 +63,7 @@ func (t *Tenant) inspect(f func(*rules.Machine)) {
 	}
 }
 
-// A store is the record store as one intent sees it.
+// A store is the record store as one intent sees it, with a mark in place of each secret that was erased.
 type store struct {
 	*Tenant
 	intent string
@@ -65,7 +75,7 @@ func (s store) Get(resource string) ([]byte, error) {
 	if err := context.Cause(s.life); err != nil {
 		return nil, err
 	}
-	return s.open(value)
+	return s.vault.Remains(value)
 }
 
 // Scan reads the views. They hold all that the intent may see: its task came
@@ -75,20 +85,11 @@ func (s store) Scan(ctx context.Context, parent string, visit func(resource stri
 		var failed error
 		err := v.RecordsOf(s.intent, parent, "", func(resource string, p events.Payload) bool {
 			var value []byte
-			if value, failed = s.open(p); failed == nil {
+			if value, failed = s.vault.Remains(p); failed == nil {
 				failed = visit(resource, value)
 			}
 			return failed == nil
 		})
 		return cmp.Or(err, failed)
 	})
-}
-
-// open returns a record, less any secret in it that has been erased.
-func (s store) open(p events.Payload) ([]byte, error) {
-	value, err := s.vault.Open(p)
-	if errors.Is(err, rules.ErrErased) {
-		return s.vault.Public(p)
-	}
-	return value, err
 }

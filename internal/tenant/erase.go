@@ -6,8 +6,12 @@ import (
 	"example.com/amends/internal/rules"
 )
 
-// Erase destroys the key of a session's sealed values.
+// Erase closes a session and destroys the key of its sealed values. If it is cut
+// short between the two, a repeat finishes it, and so does the next start.
 func (t *Tenant) Erase(ctx context.Context, by rules.Principal, session string) error {
-	_, err := t.Do(ctx, rules.EraseSession{By: by, Session: session})
-	return err
+	// A caller who hangs up must not leave the key behind an event that says it is gone.
+	if _, err := t.Do(context.WithoutCancel(ctx), rules.Erase{By: by, Session: session}); err != nil {
+		return err
+	}
+	return t.vault.Destroy(session)
 }

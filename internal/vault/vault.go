@@ -1,4 +1,9 @@
 // Package vault holds what the ledger only points to: blobs, and the keys that stay outside the stream.
+//
+// It also keeps secrets out of new events. A value that the catalog marks is cut
+// out and encrypted with the key of the session that brought it. So is every
+// later copy, which is found by value, among the secrets of what it can have come
+// from: its own intent, the records that it touches, and the step that it undoes.
 package vault
 
 import (
@@ -12,6 +17,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"example.com/amends/events"
@@ -32,10 +38,13 @@ type Blobs interface {
 
 // A Vault is a rules.Vault. It is safe for concurrent use.
 type Vault struct {
-	dir       string
 	blobs     Blobs
 	digestKey []byte
-	recent    cache
+	recent    cache // of stored bytes, so never of a secret
+	keys      keyring
+
+	storing sync.Mutex
+	known   known
 }
 
 // Open uses the keys in dir, and makes them on first use.
@@ -49,10 +58,14 @@ func Open(dir string, blobs Blobs) (*Vault, error) {
 		key = []byte(rand.Text() + rand.Text())
 		err = durable.WriteFile(path, key)
 	}
+	v := &Vault{blobs: blobs, digestKey: key}
+	if err == nil {
+		err = v.keys.open(dir)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("open the ledger's keys: %w", err)
 	}
-	return &Vault{dir: dir, blobs: blobs, digestKey: key}, nil
+	return v, nil
 }
 
 // Digest implements rules.Vault.
@@ -62,45 +75,100 @@ func (v *Vault) Digest(data []byte) string {
 	return hex.EncodeToString(mac.Sum(nil))
 }
 
-// Open implements rules.Vault.
-func (v *Vault) Open(p events.Payload) ([]byte, error) { return v.Public(p) }
-
-// Public implements rules.Vault.
-func (v *Vault) Public(p events.Payload) ([]byte, error) {
-	if p.Blob == nil {
-		return p.JSON, nil
+// fetch returns bytes that are inline, or else in a blob.
+func (v *Vault) fetch(inline []byte, blob *events.Blob) ([]byte, error) {
+	if blob == nil {
+		return inline, nil
 	}
-	return v.load(*p.Blob)
-}
-
-func (v *Vault) load(blob events.Blob) ([]byte, error) {
 	if data := v.recent.get(blob.Digest); data != nil {
 		return data, nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), blobTimeout)
 	defer cancel()
-	data, err := v.blobs.Blob(ctx, blob)
+	data, err := v.blobs.Blob(ctx, *blob)
 	if err == nil {
 		v.recent.put(blob.Digest, data)
 	}
 	return data, err
 }
 
-// Store turns a new event's payloads into their stored form. The State is as
-// it was before the event. Blobs are synced before it returns.
-func (v *Vault) Store(e *events.Event, _ *rules.State) error {
-	var failed error
+// spill moves bytes into a blob if they are too many to stay inline.
+func (v *Vault) spill(data []byte) (inline []byte, _ *events.Blob, _ error) {
+	if len(data) <= InlineBytesMax {
+		return data, nil, nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), blobTimeout)
+	defer cancel()
+	blob, err := v.blobs.PutBlob(ctx, data)
+	if err != nil {
+		return nil, nil, err
+	}
+	v.recent.put(blob.Digest, data)
+	return nil, &blob, nil
+}
+
+// Store turns a new event's payloads into their stored form, and strikes secrets
+// from its texts. The State is as it was before the event. Keys and blobs are
+// synced before it returns.
+func (v *Vault) Store(e *events.Event, s *rules.State) error {
+	failed := v.protect(e, s)
 	events.Walk(e.Body, func(p *events.Payload) {
-		if len(p.JSON) <= InlineBytesMax || failed != nil {
-			return
-		}
-		ctx, cancel := context.WithTimeout(context.Background(), blobTimeout)
-		defer cancel()
-		var blob events.Blob
-		if blob, failed = v.blobs.PutBlob(ctx, p.JSON); failed == nil {
-			v.recent.put(blob.Digest, p.JSON)
-			p.JSON, p.Blob = nil, &blob
+		if p.Blob == nil && failed == nil {
+			p.JSON, p.Blob, failed = v.spill(p.JSON)
 		}
 	}, nil)
 	return failed
+}
+
+func (v *Vault) protect(e *events.Event, s *rules.State) error {
+	v.storing.Lock()
+	defer v.storing.Unlock()
+	version := s.Tenant().Catalog
+	var in *rules.Intent
+	if _, isNew := e.Body.(*events.IntentProposed); e.Intent != "" && !isNew {
+		in = s.Intent(e.Intent)
+	}
+	if in != nil {
+		version, v.known.last = in.Catalog, events.StepID{Intent: in.ID, Step: in.At.Step}
+	}
+	switch b := e.Body.(type) {
+	case *events.EpochStarted:
+		if b.Restored { // its keys may have been copied before its last frames were
+			return errors.Join(v.keys.settle(keysDir, s), v.keys.settle(erasingDir, s))
+		}
+		return v.keys.settle(erasingDir, s)
+	case *events.SessionErased:
+		v.known.forget()
+		return v.keys.withdraw(b.Session)
+	case *events.ApprovalRequested:
+		// A target's digest of a short secret would give it away. Those of a late
+		// approval come from a read's report, which is keyed on its way to the writer.
+		for i := 0; b.Step == 0 && i < len(b.Previews); i++ {
+			b.Previews[i].Digest = v.StateDigest(b.Previews[i].Digest)
+		}
+	case *events.IntentCommitted, *events.IntentAborted, *events.IntentCompensated, *events.IntentPartial, *events.IntentRefused:
+		defer v.known.drop(e.Intent)
+	}
+	if version == "" || !v.keys.used.Load() && !v.known.anyMarks(s, version, e, in) {
+		return nil
+	}
+	w := &sealing{vault: v, state: s, event: e}
+	w.gather(in)
+	return w.finish()
+}
+
+// StateDigest keys a target's digest of its state. The empty one stays empty.
+func (v *Vault) StateDigest(digest string) string {
+	if digest == "" {
+		return ""
+	}
+	return v.Digest([]byte(digest))
+}
+
+// Destroy removes a session's key for good. The event that erases the session must be durable.
+func (v *Vault) Destroy(session string) error {
+	if err := v.keys.destroy(session); err != nil {
+		return fmt.Errorf("destroy the key of session %s: %w", session, err)
+	}
+	return nil
 }

@@ -1,0 +1,116 @@
+package vault
+
+import (
+	"cmp"
+	"slices"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/rules"
+)
+
+// A sealing hides the secrets in one new event. It first gathers the event's
+// values and texts, since a value that is marked in one may be repeated in another.
+type sealing struct {
+	vault *Vault
+	state *rules.State
+	event *events.Event
+	err   error
+
+	slots    []*slot
+	texts    []message
+	fresh    secrets // those that the event itself marks
+	compared int
+}
+
+// A slot is one payload of the event.
+type slot struct {
+	payload *events.Payload
+	name    string // what the value is called where it came from
+	marks   []path
+	loose   bool // it does not fit its schema
+	source  *source
+	sets    []*secrets
+	digests []path // marks that hold only if the call has a secret at all
+	shared  bool   // its secrets join those of the intent
+
+	whole map[int]*secret
+	holes []hole
+}
+
+type message struct {
+	text  *string
+	marks []path
+	sets  []*secrets
+}
+
+func (w *sealing) fail(err error) { w.err = cmp.Or(w.err, err) }
+
+// add takes a payload, unless it is stored already.
+func (w *sealing) add(s slot) {
+	if p := s.payload; p.Seal == nil && len(rootOf(p.JSON, "").value) > 0 {
+		w.slots = append(w.slots, &s)
+	}
+}
+
+func (w *sealing) finder(sets []*secrets) finder {
+	return finder{slices.Concat(sets, []*secrets{&w.fresh}), &w.compared}
+}
+
+// mark notes the values that marks name. One that is known keeps its owner.
+func (w *sealing) mark(s *slot, marks []path) {
+	marked(rootOf(s.payload.JSON, s.name), marks, s.loose, func(n node) {
+		c := &secret{name: n.name, value: n.value, owner: s.source.owner}
+		if known := (finder{sets: s.sets}).under(n.name).equal(n.value); known != nil {
+			c.owner = known.owner
+		}
+		if s.whole == nil {
+			s.whole = map[int]*secret{}
+		}
+		s.whole[n.at] = c
+		w.fresh.add(c)
+	})
+}
+
+func (w *sealing) search() (found bool) {
+	for _, s := range w.slots {
+		if f := w.finder(s.sets); !f.empty() {
+			s.holes = f.holes(rootOf(s.payload.JSON, s.name), s.whole, nil)
+			found = found || len(s.holes) > 0
+		}
+	}
+	return found
+}
+
+func (w *sealing) finish() error {
+	for _, s := range w.slots {
+		w.mark(s, s.marks)
+	}
+	found, again := w.search(), false
+	for _, s := range w.slots {
+		if s.digests != nil && (found || slices.ContainsFunc(s.source.steps, holdsSeal)) {
+			w.mark(s, s.digests)
+			again = true
+		}
+	}
+	if again {
+		w.search()
+	}
+	for _, t := range w.texts {
+		// It may be shared with a reader, so it is written only if it has to be.
+		if struck := w.finder(t.sets).strike(strikeMembers(*t.text, t.marks)); struck != *t.text {
+			*t.text = struck
+		}
+	}
+	for _, s := range w.slots {
+		if len(s.holes) == 0 || w.err != nil {
+			continue
+		}
+		w.fail(w.vault.seal(s.payload, s.holes))
+		if in := s.source.intent; in != nil && s.shared {
+			w.vault.known.bytes -= in.bytes
+			w.learn(&in.secrets, *s.payload)
+			w.vault.known.bytes += in.bytes
+		}
+	}
+	return cmp.Or(w.err, w.state.Err())
+}
