@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"example.com/amends/internal/catalog"
+	"example.com/amends/internal/declared"
 	"example.com/amends/internal/expr"
 	"example.com/amends/internal/userjson"
 )
@@ -132,7 +133,7 @@ func statusOf(headers map[string]string) (int, error) {
 // readBody returns the body as JSON; plain text becomes a string.
 func readBody(raw []byte, status int) ([]byte, error) {
 	if len(raw) > replyBytesMax {
-		return nil, fmt.Errorf("the reply is longer than %d MiB", replyBytesMax>>20)
+		return nil, &declared.OversizeError{Err: fmt.Errorf("the reply is longer than %d MiB", replyBytesMax>>20)}
 	}
 	value := bytes.Trim(bytes.TrimPrefix(raw, []byte("\uFEFF")), " \t\r\n")
 	if len(value) == 0 {
