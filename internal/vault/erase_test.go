@@ -49,7 +49,7 @@ func TestEraseTakesEveryCopyAndNothingElse(t *testing.T) {
 	}
 	late := r.submit("refused", a, charge(1, ""))
 	r.erased(a, late.StepRows[0].Forward.Args)
-	r.nowhere("visible", ssn, card, token)
+	r.nowhere(ssn, card, token)
 }
 
 func TestARebuildAfterEraseGivesTheSameRows(t *testing.T) {
@@ -71,7 +71,7 @@ func TestARebuildAfterEraseGivesTheSameRows(t *testing.T) {
 	}
 	r.check(must(r.streams.Feed(r.ctx, "default")).Reset(r.ctx))
 	r.start()
-	r.nowhere("visible", ssn)
+	r.nowhere(ssn)
 }
 
 func TestAnEraseThatWasCutShortIsFinished(t *testing.T) {
@@ -156,5 +156,5 @@ func TestErasesAmidOtherWorkNeverStopTheWriter(t *testing.T) {
 		})
 	}
 	workers.Wait()
-	r.nowhere("visible", ssn)
+	r.nowhere(ssn)
 }

@@ -154,7 +154,7 @@ func (r *rig) start() {
 }
 
 func (r *rig) stop() {
-	r.check(r.Tenant.Err())
+	r.check(r.Err())
 	r.check(r.Close(r.ctx))
 }
 
@@ -173,14 +173,14 @@ func (r *rig) shop(w http.ResponseWriter, req *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	switch req.URL.Path {
 	case "/last":
-		w.Write(r.last)
+		_, _ = w.Write(r.last)
 	case "/mint":
 		fmt.Fprintf(w, `{"card":%q,"brand":"visa"}`, minted)
 	case "/account":
 		if req.Method == http.MethodPut {
 			r.account = body
 		}
-		w.Write(r.account)
+		_, _ = w.Write(r.account)
 	default:
 		r.last = fmt.Appendf(nil, `{"id":"ch_1","echo":%s,"said":%s,"trace":%q`,
 			body, must(json.Marshal("you sent "+string(body))), base64.StdEncoding.EncodeToString(body))
@@ -191,7 +191,7 @@ func (r *rig) shop(w http.ResponseWriter, req *http.Request) {
 		if status := map[string]int{"fail": 402, "lose": 500, "lock": 423}[asked.How]; status != 0 {
 			w.WriteHeader(status)
 		}
-		w.Write(r.last)
+		_, _ = w.Write(r.last)
 	}
 }
 
@@ -308,8 +308,9 @@ func (r *rig) stored() map[string]string {
 }
 
 // nowhere checks that no secret is stored, plainly or in base64, and that a
-// search of the same files does find a text that is not secret.
-func (r *rig) nowhere(visible string, secrets ...string) {
+// search of the same files does find "visible", which each test sends unmarked.
+func (r *rig) nowhere(secrets ...string) {
+	const visible = "visible"
 	r.Helper()
 	blocks := 0
 	for place, data := range r.stored() {

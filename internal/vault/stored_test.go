@@ -25,8 +25,8 @@ func put(id, value string, values ...any) events.Step {
 	return step("records.put", `{"collection":"people","id":"`+id+`","value":`+value+`}`, values...)
 }
 
-func patch(id, value string, values ...any) events.Step {
-	return step("records.patch", `{"collection":"people","id":"`+id+`","patch":`+value+`}`, values...)
+func patch(id, value string) events.Step {
+	return step("records.patch", `{"collection":"people","id":%q,"patch":%s}`, id, value)
 }
 
 func get(id string) events.Step { return step("records.get", `{"collection":"people","id":%q}`, id) }
@@ -60,7 +60,7 @@ func TestACommitAndItsUndoStoreNoSecret(t *testing.T) {
 	r.got("POST /note", "refund to "+number)
 	r.undo("committed", undo.ID)
 	r.equal(r.opened(r.record("people/1")), `{"name":"Ada","paid_with":"`+token+`"}`)
-	r.nowhere("visible", card, number, token)
+	r.nowhere(card, number, token)
 }
 
 func TestUnwindingAndHaltsStoreNoSecret(t *testing.T) {
@@ -79,7 +79,7 @@ func TestUnwindingAndHaltsStoreNoSecret(t *testing.T) {
 		r.submit("aborted", session, step("shop.charge", `{"cents":1,"how":"fail","card":%q}`, strings.Repeat("x", pad)+card+strings.Repeat("y", 99)))
 	}
 	r.submit("aborted", session, charge(6, "lock"))
-	r.nowhere("visible", card, card[:12], ssn, oldPhrase, token, strings.Repeat("x", 12))
+	r.nowhere(card, card[:12], ssn, oldPhrase, token, strings.Repeat("x", 12))
 }
 
 func TestUnknownOutcomesStoreNoSecret(t *testing.T) {
@@ -96,7 +96,7 @@ func TestUnknownOutcomesStoreNoSecret(t *testing.T) {
 	}))
 	r.await("committed", snap.ID)
 	r.got("POST /note", told)
-	r.nowhere("visible", card, token, told)
+	r.nowhere(card, token, told)
 }
 
 func TestApprovalsStoreNoSecret(t *testing.T) {
@@ -130,7 +130,7 @@ func TestApprovalsStoreNoSecret(t *testing.T) {
 	snap = r.submit("awaiting_approval", session, charge(5000, ""))
 	must(r.Do(r.ctx, rules.Decide{By: operator, Intent: snap.ID, Reason: card + " is stolen"}))
 	r.equal(r.await("refused", snap.ID).Refusal.Message, "denied by root: [secret] is stolen")
-	r.nowhere("visible", card, ssn, minted, token, unkeyed)
+	r.nowhere(card, ssn, minted, token, unkeyed)
 }
 
 func TestRefusalsStoreNoSecret(t *testing.T) {
@@ -151,7 +151,7 @@ func TestRefusalsStoreNoSecret(t *testing.T) {
 		snap, err := r.Submit(r.ctx, tenant.Submission{Session: session, Note: "with " + card, Steps: c.steps, Wait: patience})
 		r.equal(r.public(r.reached("refused", snap, err).StepRows[0].Forward.Args), c.want)
 	}
-	r.nowhere("visible", card)
+	r.nowhere(card)
 }
 
 func TestARecordKeepsItsSecretsFromLaterIntents(t *testing.T) {
@@ -178,7 +178,7 @@ func TestARecordKeepsItsSecretsFromLaterIntents(t *testing.T) {
 	r.undo("committed", deleted.ID)
 	r.undo("committed", replaced.ID)
 	r.equal(r.opened(r.record("people/1")), strings.TrimSuffix(value, "}")+`,"rooms":7}`)
-	r.nowhere("visible", ssn, number)
+	r.nowhere(ssn, number)
 }
 
 func TestFilesStoreNeitherASecretNorItsDigest(t *testing.T) {
@@ -197,7 +197,7 @@ func TestFilesStoreNeitherASecretNorItsDigest(t *testing.T) {
 		step("plain.edit", `{"path":"t","old":"shop","new":"shop!"}`), step("plain.read", `{"path":"t"}`))
 	r.equal(string(must(os.ReadFile(filepath.Join(r.dir, "plain", "t")))), token+"!")
 	r.undo("committed", snap.ID)
-	r.nowhere("visible", ssn, card, token, events.Digest([]byte(ssn)), events.Digest([]byte(card)), events.Digest([]byte(token)), events.Digest([]byte(token+"!")))
+	r.nowhere(ssn, card, token, events.Digest([]byte(ssn)), events.Digest([]byte(card)), events.Digest([]byte(token)), events.Digest([]byte(token+"!")))
 }
 
 func TestAnOutsideChangeStoresNoSecret(t *testing.T) {
@@ -207,7 +207,7 @@ func TestAnOutsideChangeStoresNoSecret(t *testing.T) {
 	r.account = []byte(`{"phrase":"` + card + `","hint":"was ` + ssn + `"}`)
 	r.mu.Unlock()
 	r.equal(r.public(r.undo("refused", snap.ID).Conflicts[0].Now), `{"hint":"was [secret]"}`)
-	r.nowhere("visible", ssn, card, oldPhrase)
+	r.nowhere(ssn, card, oldPhrase)
 }
 
 func TestLargeValuesStoreNoSecret(t *testing.T) {
@@ -224,5 +224,5 @@ func TestLargeValuesStoreNoSecret(t *testing.T) {
 	r.equal(r.public(r.record("people/1")), `{"ssn":"[secret]","text":"`+pad+`[secret]"}`)
 	r.undo("committed", snap.ID)
 	r.got("POST /note", ssn+"zzz")
-	r.nowhere("visible", ssn, strings.Repeat("z", 30))
+	r.nowhere(ssn, strings.Repeat("z", 30))
 }
