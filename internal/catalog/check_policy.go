@@ -168,6 +168,10 @@ func (c *Capability) lacks(mention place) *fault {
 		reads = []string{"record"}
 	case Files:
 		reads = []string{"files"}
+	case Postgres:
+		if c.BuiltIn {
+			reads = []string{"row"}
+		}
 	}
 	for _, read := range c.Reads {
 		reads = append(reads, read.Name)
