@@ -4,10 +4,12 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"slices"
 	"strings"
 	"time"
 
+	"example.com/amends/events"
 	"example.com/amends/internal/resource"
 	"example.com/amends/internal/target"
 	"example.com/amends/internal/userjson"
@@ -170,11 +172,12 @@ func (db *database) Locate(r target.Request) []string {
 	if !ok && time.Now().UnixNano() > db.quietAt.Load() {
 		ctx, cancel := context.WithTimeout(context.Background(), locateTimeout)
 		defer cancel()
-		_ = db.look(ctx, func(tx *tx) error { // Read will report what is wrong
+		err := db.look(ctx, func(tx *tx) error {
 			_, err := tx.listed(c.table, false)
 			return err
 		})
-		if known, ok = db.keys.Load(c.table); ctx.Err() != nil {
+		known, ok = db.keys.Load(c.table)
+		if _, answered := errors.AsType[*events.Failure](err); err != nil && !answered { // Read will say what is wrong
 			db.quietAt.Store(time.Now().Add(locatePause).UnixNano())
 		}
 	}

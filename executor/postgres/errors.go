@@ -25,8 +25,8 @@ const (
 
 // passing holds the SQLSTATEs, and classes of them, that say "not now": a lost
 // connection, a rollback, no resources, a time-out or shutdown, a system error,
-// a lock that is not free, and a server that has become a standby.
-var passing = []string{"08", "40", "53", "57", "58", "55P03", "25P03", "25006"}
+// and a lock that is not free.
+var passing = []string{"08", "40", "53", "57", "58", "55P03", "25P03"}
 
 // A connectError says that no statement was sent.
 type connectError struct{ error }

@@ -38,11 +38,11 @@ type database struct {
 	secrets  *strings.Replacer
 	declared target.Target // gives declared statements their meaning
 
-	holder  string   // names this connection to the database in a fence
-	open    sync.Map // the keys of the calls that are under way
-	types   sync.Map // OID → *sqlType
-	keys    sync.Map // table, as listed → *table; only a hint, for Locate
-	quietAt atomic.Int64
+	holder  string       // names this connection to the database in a fence
+	open    sync.Map     // the keys of the calls that are under way
+	types   sync.Map     // OID → *sqlType
+	keys    sync.Map     // table, as listed → *table; only a hint, for Locate
+	quietAt atomic.Int64 // until when Locate leaves the database alone, in Unix nanoseconds
 
 	stop   context.CancelFunc
 	pruner sync.WaitGroup

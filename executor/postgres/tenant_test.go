@@ -1,0 +1,226 @@
+package postgres_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/amends/client"
+	"example.com/amends/events"
+	"example.com/amends/internal/rig"
+	"example.com/amends/internal/targettest"
+	"example.com/amends/internal/userjson"
+)
+
+const quickly = "backoff: {tries: 6, first: 10ms, max: 100ms}"
+
+// serve runs the real server, with the target db.
+func serve(t *testing.T, url, tables, more string) *rig.Rig {
+	r := rig.New(t, rig.Options{})
+	r.Write("amends.yaml", fmt.Sprintf("targets:\n  db: {type: postgres, url: %q, tables: [%s], %s}\n%s\n%s", url, tables, quickly, more, rig.Everything))
+	r.Serve()
+	return r
+}
+
+var missingItem = rig.Step("db.delete", `{"table":"items","key":{"id":0}}`)
+
+func TestACutAtCommitLeavesOneWrite(t *testing.T) {
+	for name, cut := range map[string]func(net.Conn, func()) bool{"before it arrives": cutBefore, "after it arrives": cutAfter} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			db := targettest.Postgres(t)
+			db.SQL(items)
+			p := newProxy(t, db.Address)
+			r := serve(t, db.URLAt(p.address), "items", "capabilities: {db.insert: {timeout: 3s}, db.restore: {timeout: 3s}}")
+			p.at(commit, cut)
+			receipt := r.Agent().Do(client.StateCommitted, rig.Step("db.insert", newItem))
+			id, _ := userjson.Get(receipt.Steps[0].Result, "/key/id")
+			equal(t, "the new rows", db.SQL(`SELECT id FROM items WHERE id > 1`), string(id))
+
+			p.at(commit, cut)
+			r.Undo(client.StateCommitted, client.UndoRequest{Intent: receipt.ID})
+			equal(t, "the rows", db.SQL(`SELECT id FROM items`), "1")
+			equal(t, "the unknown outcomes", len(r.Events("step.unknown")), 2)
+			if strings.Contains(r.Log()+r.MustRun("export"), targettest.Password) {
+				t.Fatal("the password shows")
+			}
+		})
+	}
+}
+
+func TestACrashAtCommitLeavesOneWrite(t *testing.T) {
+	t.Parallel()
+	db := targettest.Postgres(t)
+	db.SQL(items)
+	p, arrived, killed := newProxy(t, db.Address), make(chan struct{}), make(chan struct{})
+	r := serve(t, db.URLAt(p.address), "items", "")
+	p.at(commit, func(_ net.Conn, forward func()) bool {
+		close(arrived)
+		<-killed
+		forward()
+		return false
+	})
+	intent := r.Agent().Begin(rig.Step("db.insert", newItem), missingItem)
+	rig.Receive(t, arrived, "the commit")
+	r.Kill()
+	close(killed)
+	r.Serve()
+	equal(t, "the attempts", r.Await(client.StateCompensated, intent).Steps[0].Attempts, 1)
+	equal(t, "the rows, and the last id used", db.SQL(`SELECT id, last_value FROM items, items_id_seq`), "1|2")
+}
+
+func TestRelatedRowsUnwindUndoAndConflict(t *testing.T) {
+	t.Parallel()
+	db := targettest.Postgres(t)
+	db.SQL(items + `ALTER TABLE items ADD updated timestamptz; CREATE TABLE lines (item bigint REFERENCES items ON DELETE CASCADE, n int, PRIMARY KEY (item, n));` +
+		trigger("BEFORE UPDATE", `NEW.updated = clock_timestamp()`))
+	r := serve(t, db.URL(), "items, lines", `policy: {rules: [{name: tea, ops: [db.delete], deny: "before.row != null && before.row.name == 'tea'"}]}`)
+	agent := r.Agent()
+	steps := []client.Step{
+		{Op: "db.insert", Name: "new", Args: []byte(newItem)},
+		{Op: "db.insert", Args: []byte(`{"table":"lines","row":{"n":1}}`), Bind: map[string]string{"/row/item": "new/key/id"}},
+		{Op: "db.update", Args: []byte(`{"table":"items","set":{"qty":4}}`), Bind: map[string]string{"/key": "new/key"}},
+	}
+	const counts = `SELECT (SELECT count(*) FROM items), (SELECT count(*) FROM lines)`
+	agent.Do(client.StateCompensated, append(steps, missingItem)...)
+	equal(t, "after unwinding", db.SQL(counts), "1|0")
+	undo := r.Undo(client.StateCommitted, client.UndoRequest{Intent: agent.Do(client.StateCommitted, steps...).ID})
+	equal(t, "after the undo", db.SQL(counts), "1|0")
+	r.Undo(client.StateCommitted, client.UndoRequest{Intent: undo.ID})
+	equal(t, "after the redo", db.SQL(`SELECT id, qty, price, n FROM items JOIN lines ON item = id`), "3|4|1.10|1")
+
+	first := agent.Do(client.StateCommitted, rig.Step("db.insert", newItem))
+	later := agent.Do(client.StateCommitted, rig.Step("db.insert", `{"table":"lines","row":{"item":"04","n":1}}`))
+	c := r.Undo(client.StateRefused, client.UndoRequest{Intent: first.ID}).Conflicts[0]
+	equal(t, "the conflict", c.Resource+" "+c.By, "db/lines/4/1 "+later.ID)
+	equal(t, "the rule", agent.Do(client.StateRefused, rig.Step("db.delete", `{"table":"items","key":{"id":1}}`)).Refusal.Rule, "tea")
+}
+
+func TestASecretColumnIsSealedAndStillUndone(t *testing.T) {
+	t.Parallel()
+	db := targettest.Postgres(t)
+	db.SQL(items + `UPDATE items SET name = 'old-card-4242'`)
+	r := serve(t, db.URL(), "items", "capabilities: {db.update: {secret: [/args/set/name, /result/row/name, /before/row/name, /after/row/name]}}")
+	receipt := r.Agent().Do(client.StateCommitted, rig.Step("db.update", `{"table":"items","key":{"id":1},"set":{"name":"new-card-5555"}}`))
+	r.Undo(client.StateCommitted, client.UndoRequest{Intent: receipt.ID})
+	equal(t, "the column", db.SQL(`SELECT name FROM items`), "old-card-4242")
+	for line := range strings.Lines(r.MustRun("export")) {
+		if strings.Contains(line, "-card-") {
+			t.Errorf("the secret shows: %s", line)
+		}
+	}
+}
+
+func TestABrokenDatabaseHarmsNoOtherTarget(t *testing.T) {
+	t.Parallel()
+	db := targettest.Postgres(t)
+	db.SQL(items)
+	var more, timeouts string
+	for name, answer := range map[string]func(net.Conn){
+		"down":    func(net.Conn) {},
+		"hangs":   func(c net.Conn) { _, _ = io.Copy(io.Discard, c) },
+		"garbage": func(c net.Conn) { _, _ = io.WriteString(c, "R\x7f\xff\xff\xffgarbage") },
+	} {
+		more += fmt.Sprintf("  %s: {type: postgres, url: %q, tables: [items], %s}\n", name, db.URLAt(listen(t, answer)), quickly)
+		timeouts += name + ".insert: {timeout: 200ms},"
+	}
+	agent := serve(t, db.URL(), "items", more+"capabilities: {"+timeouts+"}").Agent()
+	for _, name := range []string{"down", "hangs", "garbage"} {
+		why := agent.Do(client.StateCompensated, rig.Step("db.insert", newItem), rig.Step(name+".insert", newItem)).Steps[1].Error
+		if why.Code != "unreachable" || !strings.Contains(why.Message, "cannot connect to the database") {
+			t.Errorf("%s: %+v", name, why)
+		}
+	}
+	equal(t, "the rows", db.SQL(`SELECT id FROM items`), "1")
+}
+
+// The retail workload of tau-bench (Sierra, MIT licence), with a column for each field of a record.
+// A field that a record lacks is NULL.
+const retail = `
+	CREATE TABLE users (id text PRIMARY KEY, name jsonb, address jsonb, email text, payment_methods jsonb, orders text[]);
+	CREATE TABLE products (id text PRIMARY KEY, name text, product_id text, variants jsonb);
+	CREATE TABLE orders (id text PRIMARY KEY, order_id text, user_id text REFERENCES users, address jsonb, items jsonb, fulfillments jsonb,
+		status text, payment_history jsonb, cancel_reason text, exchange_items text[], exchange_new_items text[], exchange_payment_method_id text,
+		exchange_price_difference float8, return_items text[], return_payment_method_id text);`
+
+type tauChange struct {
+	Collection, ID string
+	Patch          json.RawMessage
+	After          string `json:"after_sha256"`
+}
+
+func TestTauTasksReplayUnwindAndUndo(t *testing.T) {
+	t.Parallel()
+	read := func(name string) string {
+		text, err := os.ReadFile(filepath.Join(rig.Root(), "..", "shared", "tau-bench", name))
+		if err != nil {
+			rig.Missing(t, "tau-bench in ../shared")
+		}
+		return strings.TrimSpace(string(text))
+	}
+	db, all := targettest.Postgres(t), "["+strings.ReplaceAll(read("retail_db.jsonl"), "\n", ",")+"]"
+	db.SQL(retail + "SET extra_float_digits = 3")
+	for _, table := range []string{"users", "products", "orders"} {
+		db.SQL(`INSERT INTO `+table+` SELECT r.* FROM jsonb_array_elements($1) line,
+			jsonb_populate_record(NULL::`+table+`, (line->'value') || jsonb_build_object('id', line->'id')) r WHERE line->>'collection' = $2`, all, table)
+	}
+	r := serve(t, db.URL(), "users, products, orders", "")
+	record := func(table, id string) []byte {
+		return []byte(db.SQL(`SELECT jsonb_object_agg(key, value) FROM `+table+` t, jsonb_each(to_jsonb(t) - 'id') WHERE id = $1 AND value <> 'null'`, id))
+	}
+	hash := func(value jsontext.Value) string {
+		value = value.Clone()
+		r.Check(value.Canonicalize())
+		return events.Digest(value)
+	}
+	const everything = `SELECT count(*), md5(string_agg(line, '' ORDER BY line)) FROM
+		(SELECT md5(t::text) FROM users t UNION ALL SELECT md5(t::text) FROM products t UNION ALL SELECT md5(t::text) FROM orders t) rows(line)`
+	initial, agent, tasks := db.SQL(everything), r.Agent(), 0
+	equal(t, "the rows", initial[:5], "1550|")
+
+	for line := range strings.Lines(read("retail_tasks.jsonl")) {
+		var task struct {
+			Calls []struct{ Changes []tauChange }
+			Final []struct{ Collection, ID, SHA256 string }
+		}
+		r.Check(json.Unmarshal([]byte(line), &task))
+		var steps []client.Step
+		patched := map[string][]byte{}
+		for _, call := range task.Calls {
+			for _, c := range call.Changes {
+				if patched[c.ID] == nil {
+					patched[c.ID] = record(c.Collection, c.ID)
+				}
+				next, err := userjson.Merge(patched[c.ID], c.Patch)
+				r.Check(err)
+				equal(t, "the hash after a change", hash(next), c.After)
+				patched[c.ID] = next
+				set, _ := userjson.Members(c.Patch)
+				for i := range set { // an update replaces whole columns
+					set[i].Value = []byte(at(next, "/"+set[i].Name))
+				}
+				steps = append(steps, rig.Step("db.update", `{"table":%q,"key":{"id":%q},"set":%s}`, c.Collection, c.ID, userjson.Object(set...)))
+			}
+		}
+		if tasks++; len(steps) == 0 { // it only reads, or its one write fails
+			equal(t, "the records that such a task changes", len(task.Final), 0)
+			continue
+		}
+		agent.Do(client.StateCompensated, append(steps, rig.Step("db.insert", `{"table":"orders","row":{"id":"x","user_id":"nobody"}}`))...)
+		equal(t, "after a failing last step", db.SQL(everything), initial)
+		receipt := agent.Do(client.StateCommitted, steps...)
+		for _, final := range task.Final {
+			equal(t, "the final hash of "+final.ID, hash(record(final.Collection, final.ID)), final.SHA256)
+		}
+		r.Undo(client.StateCommitted, client.UndoRequest{Intent: receipt.ID})
+		equal(t, "after the undo", db.SQL(everything), initial)
+	}
+	equal(t, "the tasks", tasks, 115)
+}
