@@ -176,24 +176,30 @@ func (s *selection) has(d done) bool {
 // A step that was undone and redone is taken back by way of the redo, whose
 // result is the one that the target now knows. A step and its undo cancel out.
 func (s *selection) steps(visit func(done) bool) error {
+	var unfinished error
 	each := func(in *rules.Intent) bool {
 		for n := in.Steps; n > 0; n-- {
 			d := done{in, s.v.Step(in, n), n}
-			if tip, ok := s.resolve(d); ok && !visit(tip) {
+			tip, ok := s.resolve(d)
+			if ok && !tip.in.Final() { // a redo that is under way has more to bring back, which this plan would miss
+				unfinished = undoable(tip.in)
+			}
+			if unfinished != nil || ok && !visit(tip) {
 				return false
 			}
 		}
 		return s.v.Err() == nil
 	}
 	if s.ids == nil {
-		return s.v.Standing(s.match, s.after, each)
+		err := s.v.Standing(s.match, s.after, each)
+		return cmp.Or(err, unfinished)
 	}
 	for _, id := range s.ids {
 		if !each(s.v.Intent(id)) {
 			break
 		}
 	}
-	return nil
+	return unfinished
 }
 
 // resolve returns the step to take back on account of d. Each chain gives at

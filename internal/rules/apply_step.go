@@ -229,9 +229,10 @@ func (s *State) leaveDoubt(e events.Event, in *Intent, st *Step) {
 	if in.At.Inverse == 0 {
 		in.Quiet = max(in.Quiet, until)
 	}
-	if st.Class == events.Reversible {
-		// A call that sets state is safe to repeat only while nothing else has set it since.
-		s.addFence(Fence{Resources: fenceAround(st.Action(in.At.Inverse)), Until: until}, e.Time)
+	// A call that sets state is safe to repeat only while nothing else has set it since.
+	// One whose prior state made it irreversible still sets state.
+	if a := st.Action(in.At.Inverse); st.Class == events.Reversible || st.Class == events.Irreversible && !a.Before.IsZero() {
+		s.addFence(Fence{Resources: fenceAround(a), Until: until}, e.Time)
 	}
 }
 

@@ -74,8 +74,13 @@ func (m *Machine) gate(in *Intent, now events.Time) (mv move, barred bool) {
 	if why := cmp.Or(m.withdrawn(in, now), m.haltedFrom(in, in.At.Step)); why != nil {
 		return m.stop(in, why), true
 	}
-	if approved := m.Step(in, in.At.Step).Approved; approved != nil && len(approved.Rules) > 0 && now >= approved.Expires {
-		return m.expire(in, approved.PlanHash, atStep(in.At.Step, refusal(CodeExpired, approved.Rules[0],
+	return m.outdated(in, in.At.Step, now)
+}
+
+// outdated stops an intent if the approval of step n has run out.
+func (m *Machine) outdated(in *Intent, n int, now events.Time) (mv move, barred bool) {
+	if approved := m.Step(in, n).Approved; approved != nil && len(approved.Rules) > 0 && now >= approved.Expires {
+		return m.expire(in, approved.PlanHash, atStep(n, refusal(CodeExpired, approved.Rules[0],
 			"the approval ran out at %s, before this step could start; submit the intent again", approved.Expires))), true
 	}
 	return move{}, false
@@ -83,13 +88,18 @@ func (m *Machine) gate(in *Intent, now events.Time) (mv move, barred bool) {
 
 // waitToCall holds back an attempt, of a step or of an inverse.
 func (m *Machine) waitToCall(in *Intent, resources []string, now events.Time) (wait move, must bool) {
-	if len(m.Tenant().Fences) > 0 {
-		around := fenceAround(&Action{Op: m.action(in).Op, Resources: resources})
-		if until := m.fencedUntil(around, now); until != 0 {
-			return move{until: until}, true
-		}
+	if until := m.fenced(in, resources, now); until != 0 {
+		return move{until: until}, true
 	}
 	return m.waitForTarget(in, now)
+}
+
+// fenced returns until when an earlier attempt may land on what the current call changes, or 0.
+func (m *Machine) fenced(in *Intent, resources []string, now events.Time) events.Time {
+	if len(m.Tenant().Fences) == 0 {
+		return 0
+	}
+	return m.fencedUntil(fenceAround(&Action{Op: m.action(in).Op, Resources: resources}), now)
 }
 
 // A candidate is a step on its way to an attempt, with its binds filled in.
@@ -176,6 +186,10 @@ func (m *Machine) prepare(in *Intent, c candidate, read ReadReport, now events.T
 		}
 		if missing := resource.Uncovered(c.late, in.Locks); missing != nil {
 			return do(&events.LockRequested{Resources: missing}) // and then read again
+		}
+		if until := m.fenced(in, c.resources, now); until != 0 { // around a resource that only the read named
+			why := failure("settling", "an unanswered call may still land on what this step changes, until %s", until)
+			return do(&events.StepDeferred{Ref: at.Ref, Error: *why, Until: until})
 		}
 		if class != st.Class {
 			prepared.Class = class

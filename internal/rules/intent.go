@@ -275,12 +275,17 @@ func (st *Step) Action(inverse int) *Action {
 }
 
 // Calls returns the calls that make up the step's own effect: its Forward call,
-// or in an undo its Inverses.
+// or in an undo its Inverses. Those of an earlier round count if they applied,
+// because only the first of them found the state that the undo replaced.
 func (st *Step) Calls() []Action {
-	if st.Undoes != nil {
-		return st.Inverses[st.Round:]
+	switch {
+	case st.Undoes == nil:
+		return []Action{st.Forward}
+	case st.Round == 0:
+		return st.Inverses
 	}
-	return []Action{st.Forward}
+	earlier := slices.DeleteFunc(slices.Clone(st.Inverses[:st.Round]), func(a Action) bool { return a.State != ActionApplied })
+	return append(earlier, st.Inverses[st.Round:]...)
 }
 
 // Stands reports whether the step changed something and its own intent left it so.

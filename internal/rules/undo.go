@@ -191,6 +191,12 @@ func (r UndoCheck) decide(m *Machine, now events.Time) decision {
 		d.bodies = m.stop(in, why).bodies
 	} else if len(r.Conflicts) > 0 {
 		d.bodies = []events.Body{refusedByConflicts(m.State, slices.Clone(r.Conflicts))}
+	} else if in.Approver != "" {
+		for n := 1; n <= in.Steps; n++ {
+			if mv, barred := m.outdated(in, n, now); barred {
+				return decision{intent: in.ID, bodies: mv.bodies}
+			}
+		}
 	}
 	return d
 }
