@@ -129,6 +129,9 @@ func (s *State) candidate(in *Intent) (candidate, *events.Failure) {
 	if err == nil {
 		c.resources, err = c.capability.Resources(c.scope, knownAtOnce, nil)
 	}
+	if err == nil {
+		err = s.checkNames(in, c)
+	}
 	if err != nil {
 		return c, badStep(n, st.Forward.Op, err)
 	}

@@ -59,9 +59,17 @@ func (s *State) Work(in *Intent, n int, st *Step, a Action) Work {
 
 // Effect opens the call's payloads.
 func (w Work) Effect(v Vault) (target.Effect, error) {
+	e, err := w.effect(v.Open)
+	if errors.Is(err, ErrErased) {
+		return w.despiteErasure(v)
+	}
+	return e, err
+}
+
+func (w Work) effect(read func(events.Payload) ([]byte, error)) (target.Effect, error) {
 	var failed error
 	open := func(p events.Payload) []byte {
-		value, err := v.Open(p)
+		value, err := read(p)
 		failed = errors.Join(failed, err)
 		return value
 	}

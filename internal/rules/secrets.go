@@ -1,12 +1,81 @@
 package rules
 
 import (
+	"bytes"
+	"fmt"
 	"slices"
+	"strings"
 
 	"example.com/amends/events"
 	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/resource"
+	"example.com/amends/internal/target"
+	"example.com/amends/internal/userjson"
 )
+
+// erasedMark stands where an erased secret stood.
+const erasedMark = "[erased]"
+
+// A Sealer is a Vault that can hold secrets.
+type Sealer interface {
+	Vault
+	// Remains is Open, with a mark in place of each secret that was erased.
+	Remains(p events.Payload) ([]byte, error)
+	// Veil puts marks in place of the secrets in a dry run's events, which s has applied.
+	Veil(s *State, intent string, bodies []events.Body) error
+}
+
+// checkNames refuses a bind that makes a secret part of a resource's name.
+func (s *State) checkNames(in *Intent, c candidate) error {
+	for _, b := range c.step.Bind {
+		result := s.Step(in, b.Step).Forward.Result
+		if result.Seal == nil {
+			continue
+		}
+		public, err := s.vault.Public(result)
+		s.fail(err)
+		shown, _ := userjson.Get(public, b.From)
+		if value, _ := userjson.Get(s.open(result), b.From); bytes.Equal(shown, value) {
+			continue
+		}
+		if without, _ := c.capability.Resources(c.scope, knownAtOnce, []string{b.To}); !slices.Equal(without, c.resources) {
+			return fmt.Errorf("bind %q: the value is secret, and would name a resource; those names are stored in the clear, so use another", b.To)
+		}
+	}
+	return nil
+}
+
+// despiteErasure opens a write to records that only carried erased secrets along,
+// in fields that its undo will not put back. Any other call gives ErrErased.
+func (w Work) despiteErasure(v Vault) (target.Effect, error) {
+	sealer, ok := v.(Sealer)
+	if _, err := v.Open(w.Args); err != nil || !ok || !isLocal(w.Capability) {
+		return target.Effect{}, ErrErased
+	}
+	e, err := w.effect(sealer.Remains)
+	for _, c := range e.Changes {
+		if len(c.Fields) == 0 && isErased(c.Before, "") || slices.ContainsFunc(c.Fields, func(f string) bool { return isErased(c.Before, f) }) {
+			return target.Effect{}, ErrErased
+		}
+	}
+	return e, err
+}
+
+// isErased reports whether anything at a JSON Pointer, or a value around it, was erased.
+func isErased(doc []byte, pointer string) bool {
+	if value, ok := userjson.Get(doc, pointer); ok {
+		return bytes.Contains(value, []byte(erasedMark))
+	}
+	for above := range resource.Ancestors(pointer) {
+		// The name itself may be what was erased.
+		value, _ := userjson.Get(doc, above)
+		members, _ := userjson.Members(value)
+		if string(value) == `"`+erasedMark+`"` || slices.ContainsFunc(members, func(m userjson.Member) bool { return strings.HasPrefix(m.Name, erasedMark) }) {
+			return true
+		}
+	}
+	return false
+}
 
 // Erase is EraseSession that also waits for the live intents of other sessions
 // that have come by one of the session's secrets, through a record.

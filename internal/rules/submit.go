@@ -147,15 +147,32 @@ func (s *State) Rehearse(c Submit, now events.Time) (*Snapshot, error) {
 }
 
 func (s *State) rehearse(id string, by Principal, bodies []events.Body, previews []events.Preview, now events.Time) (*Snapshot, error) {
+	snap, scratch, err := s.tryOut(id, by, bodies, previews, now)
+	sealer, ok := s.vault.(Sealer)
+	if err != nil || !ok {
+		return snap, err
+	}
+	shown := bodies
+	if previews = slices.Clone(previews); snap.Undo == nil { // an undo's are made of public values
+		shown = append(slices.Clip(bodies), &events.ApprovalRequested{Previews: previews})
+	}
+	if err := sealer.Veil(scratch, id, shown); err != nil {
+		return nil, err
+	}
+	snap, _, err = s.tryOut(id, by, bodies, previews, now)
+	return snap, err
+}
+
+func (s *State) tryOut(id string, by Principal, bodies []events.Body, previews []events.Preview, now events.Time) (*Snapshot, *State, error) {
 	scratch := NewState(&scratchRows{Rows: s.rows, own: map[string]any{}}, s.vault, s.catalogs)
 	for _, body := range bodies {
 		if err := scratch.Apply(events.Event{Time: now, Actor: by.Actor(), Intent: id, Body: body}); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
 	snap := scratch.Snapshot(id)
 	snap.Previews = previews
-	return snap, cmp.Or(s.Err(), scratch.Err())
+	return snap, scratch, cmp.Or(s.Err(), scratch.Err())
 }
 
 // scratchRows lets events be tried out. It hands out copies, because Apply changes rows in place.

@@ -93,7 +93,7 @@ func (w *sealing) gather(in *rules.Intent) {
 	case *events.IntentProposed:
 		w.proposed(b)
 	case *events.HaltPlaced: // a halt_when quotes the reply that the event before it was about
-		if last := w.vault.known.last; w.state.Intent(last.Intent) != nil {
+		if last := w.known.last; w.state.Intent(last.Intent) != nil {
 			w.text(w.callAt(w.state.Intent(last.Intent), events.Ref{Step: last.Step}), &b.Reason)
 		}
 	default:
@@ -160,7 +160,7 @@ func (w *sealing) ofLive(in *rules.Intent) {
 }
 
 func (w *sealing) proposed(b *events.IntentProposed) {
-	all := w.vault.known.marks(w.state, b.Catalog)
+	all := w.known.marks(w.state, b.Catalog)
 	src := &source{own: none, owner: owner(b.Session), catalog: all}
 	omitted := func(step events.Step) bool { return bytes.HasPrefix(step.Args.JSON, []byte(omittedArgs)) }
 	// The secrets in arguments that were left out are not known, so anything may repeat them.

@@ -70,7 +70,7 @@ func isLocal(op string) bool { return targetOf(op) == catalog.Records }
 
 // intent returns what is known of an intent that is not an undo.
 func (w *sealing) intent(in *rules.Intent) *knownIntent {
-	k := &w.vault.known
+	k := w.known
 	if found := k.intents[in.ID]; found != nil {
 		return found
 	}
@@ -120,7 +120,7 @@ type source struct {
 
 // ofIntent is the source of what concerns no step in particular.
 func (w *sealing) ofIntent(in *rules.Intent) *source {
-	src := &source{own: &secrets{}, owner: w.ownerOf(in.Session), catalog: w.vault.known.marks(w.state, in.Catalog)}
+	src := &source{own: &secrets{}, owner: w.ownerOf(in.Session), catalog: w.known.marks(w.state, in.Catalog)}
 	if in.Undo == nil {
 		src.intent = w.intent(in)
 		src.wider = []*secrets{&src.intent.secrets}
@@ -164,7 +164,7 @@ func (w *sealing) undoing(src *source, undo *rules.Intent, id events.StepID) {
 	for origin.Undoes != nil && w.state.Err() == nil {
 		from, origin = w.state.Find(*origin.Undoes)
 	}
-	src.owner, src.catalog = w.ownerOf(from.Session, undo.Session), w.vault.known.marks(w.state, from.Catalog)
+	src.owner, src.catalog = w.ownerOf(from.Session, undo.Session), w.known.marks(w.state, from.Catalog)
 	if !isLocal(origin.Forward.Op) {
 		if set := &w.intent(from).secrets; set.byText != nil && !slices.Contains(src.wider, set) {
 			src.wider = append(src.wider, set)

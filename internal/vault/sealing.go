@@ -12,8 +12,10 @@ import (
 // values and texts, since a value that is marked in one may be repeated in another.
 type sealing struct {
 	vault *Vault
+	known *known
 	state *rules.State
 	event *events.Event
+	shown bool // the event will not be stored
 	err   error
 
 	slots    []*slot
@@ -105,11 +107,15 @@ func (w *sealing) finish() error {
 		if len(s.holes) == 0 || w.err != nil {
 			continue
 		}
+		if w.shown {
+			s.payload.JSON, w.err = veiled(s.payload.JSON, s.holes)
+			continue
+		}
 		w.fail(w.vault.seal(s.payload, s.holes))
 		if in := s.source.intent; in != nil && s.shared {
-			w.vault.known.bytes -= in.bytes
+			w.known.bytes -= in.bytes
 			w.learn(&in.secrets, *s.payload)
-			w.vault.known.bytes += in.bytes
+			w.known.bytes += in.bytes
 		}
 	}
 	return cmp.Or(w.err, w.state.Err())

@@ -36,7 +36,9 @@ type Blobs interface {
 	Blob(ctx context.Context, blob events.Blob) ([]byte, error)
 }
 
-// A Vault is a rules.Vault. It is safe for concurrent use.
+var _ rules.Sealer = (*Vault)(nil)
+
+// A Vault is a rules.Sealer. It is safe for concurrent use.
 type Vault struct {
 	blobs     Blobs
 	digestKey []byte
@@ -152,7 +154,7 @@ func (v *Vault) protect(e *events.Event, s *rules.State) error {
 	if version == "" || !v.keys.used.Load() && !v.known.anyMarks(s, version, e, in) {
 		return nil
 	}
-	w := &sealing{vault: v, state: s, event: e}
+	w := &sealing{vault: v, known: &v.known, state: s, event: e}
 	w.gather(in)
 	return w.finish()
 }

@@ -1,0 +1,27 @@
+package vault
+
+import (
+	"example.com/amends/events"
+	"example.com/amends/internal/rules"
+)
+
+// Veil implements rules.Sealer. It makes no key and no blob.
+func (v *Vault) Veil(s *rules.State, intent string, bodies []events.Body) error {
+	w := &sealing{vault: v, known: &known{}, state: s, shown: true}
+	if !v.keys.used.Load() && len(w.known.marks(s, s.Tenant().Catalog).byOp) == 0 {
+		return nil
+	}
+	for _, body := range bodies {
+		w.event = &events.Event{Intent: intent, Body: body}
+		w.gather(s.Intent(intent))
+	}
+	return w.finish()
+}
+
+func veiled(doc []byte, holes []hole) ([]byte, error) {
+	edits := make([]edit, len(holes))
+	for i, h := range holes {
+		edits[i] = edit{h.start, h.end, []byte(h.left + markSecret + h.right)}
+	}
+	return splice(doc, edits)
+}
