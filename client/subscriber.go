@@ -57,6 +57,9 @@ type Subscriber struct {
 // A fatal error is one that connecting again will not mend.
 type fatal struct{ error }
 
+// errNoStream lasts only a moment if the stream is being rebuilt.
+var errNoStream = errors.New("the token finds no event stream")
+
 // Run calls handle for one commit at a time, until ctx ends, handle returns an
 // error, or the server refuses the token. It returns that error. Through all
 // other trouble it keeps reconnecting.
@@ -72,9 +75,14 @@ func (s Subscriber) Run(ctx context.Context, handle func(context.Context, Commit
 		if end, ok := errors.AsType[fatal](err); ok {
 			return end.error
 		}
-		if refusals++; !errors.Is(err, nats.ErrAuthorization) {
+		switch refusals++; {
+		case errors.Is(err, errNoStream):
+			if refusals >= refusalsInARowMax {
+				return err
+			}
+		case !errors.Is(err, nats.ErrAuthorization):
 			refusals = 0
-		} else if attempt == 1 || refusals == refusalsInARowMax {
+		case attempt == 1 || refusals >= refusalsInARowMax:
 			return &Error{Code: "unauthorized", Status: http.StatusUnauthorized, Message: "the token is wrong, expired or revoked"}
 		}
 		if s.Trouble != nil && ctx.Err() == nil {
@@ -146,7 +154,7 @@ func (s Subscriber) durable(ctx context.Context, conn *nats.Conn) (jetstream.Con
 	refusal, refused := errors.AsType[*jetstream.APIError](err)
 	switch {
 	case errors.Is(err, jetstream.ErrStreamNotFound):
-		return nil, fmt.Errorf("the token finds no event stream of the tenant %q", tenant)
+		return nil, fmt.Errorf("%w of the tenant %q; check Tenant", errNoStream, tenant)
 	case refused && (refusal.Code == http.StatusForbidden || refusal.Code == http.StatusBadRequest) && !errors.Is(err, jetstream.ErrMaximumConsumersLimit):
 		return nil, fatal{fmt.Errorf("subscribe as %q: %s", s.Name, refusal.Description)}
 	}

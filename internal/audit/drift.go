@@ -150,6 +150,14 @@ type witness struct {
 	restored bool // it should be as work found it, not as work left it
 }
 
+func (w *witness) sealed() bool {
+	payloads := []events.Payload{w.work.Args, w.work.Before, w.work.Result, w.work.After, w.work.Params}
+	for _, c := range w.work.Changes {
+		payloads = append(payloads, c.Before, c.After)
+	}
+	return slices.ContainsFunc(payloads, func(p events.Payload) bool { return p.Seal != nil })
+}
+
 func (d *drifter) witness(name string) (found *witness) {
 	looked := 0
 	err := d.v.NewestWrites(name, func(w projector.Write) bool {
@@ -189,11 +197,14 @@ func (d *drifter) check(ctx context.Context, name string) {
 	}
 	d.page.Compared++
 	add := func(state string, c events.Conflict) {
+		if w.sealed() { // the target compared the opened values, and may quote them
+			c = events.Conflict{Resource: c.Resource, Note: "the step holds a secret, so no details are shown"}
+		}
 		d.page.Differences = append(d.page.Differences, Difference{Conflict: c, State: state, Write: w.Write, Op: w.work.Op})
 		d.bytes += len(c.Resource) + len(c.Note) + len(c.After.JSON) + len(c.Now.JSON)
 	}
 	if errors.Is(d.failure, rules.ErrErased) {
-		add(Uncertain, events.Conflict{Resource: name, Note: "what it should be was erased"})
+		add(Uncertain, events.Conflict{Resource: name})
 	} else if d.failure != nil {
 		add(Unreadable, events.Conflict{Resource: name, Note: d.failure.Error()})
 	}

@@ -101,3 +101,24 @@ func TestDriftOfAService(t *testing.T) {
 	_, err := r.Operator.Drift(t.Context(), client.DriftRequest{After: "?"})
 	rig.WantError(t, err, http.StatusBadRequest, "")
 }
+
+func TestDriftShowsNoSecret(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{Billing: billing.Options{Capabilities: `billing.issue:
+  class: compensable
+  input: {type: object}
+  secret: [/result/ref]
+  call: {method: POST, path: /charges, body: {customer: c1, cents: 1, ref: "hush-${{ step.key }}"}}
+  inverse: [{op: billing.refund, args: {charge: "${{ result.id }}"}}]
+`}})
+	agent := r.Agent()
+	agent.Do(client.StateCommitted, client.Step{Op: "billing.issue", Name: "issue"},
+		client.Step{Op: "site.write", Args: []byte(`{"path":"key.txt"}`), Bind: map[string]string{"/content": "issue/ref"}})
+	drifts(r, "", "")
+	r.Write("site/key.txt", r.Billing.Charges()[0].Ref+" and more")
+	if said := fails(r, "drift"); strings.Contains(said, "hush-") || !strings.Contains(said, "site/key.txt: changed") {
+		t.Fatalf("drift said:\n%s", said)
+	}
+	must(r.Operator.Erase(t.Context(), client.SessionRequest{Session: agent.Session.Session}))
+	drifts(r, "", "site/key.txt uncertain")
+}
