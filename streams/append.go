@@ -2,6 +2,7 @@ package streams
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,8 @@ const (
 	publishTimeout       = 3 * time.Second
 	resendPauseMin       = 10 * time.Millisecond
 	resendPauseMax       = time.Second
+	// storagePatience is how long a write waits for storage that is silent or full.
+	storagePatience = time.Minute
 )
 
 var (
@@ -28,10 +31,13 @@ var (
 	ErrFenced = errors.New("another writer has appended to the ledger")
 	// ErrRefused means that storage said no, as it does when the disk is full. The frame was not stored.
 	ErrRefused = errors.New("storage refused it")
+	// ErrUnwritable means that a write has failed, or has gone unanswered for a minute.
+	// The frame may have been stored; the next start will show.
+	ErrUnwritable = errors.New("the ledger cannot be written")
 )
 
 // Append stores f as the frame that follows after, and returns the new head once
-// the frame is synced. It resends through time-outs for as long as ctx lasts.
+// the frame is synced. It resends through time-outs, for a minute at most.
 // Unless an error wraps ErrFenced or ErrRefused, the frame may have been stored.
 func (l *Ledger) Append(ctx context.Context, after events.Head, f events.Frame) (events.Head, error) {
 	if f.Count < 1 || len(f.Events) == 0 {
@@ -53,18 +59,35 @@ func (l *Ledger) Append(ctx context.Context, after events.Head, f events.Frame) 
 	if err != nil {
 		return after, err
 	}
-	m := &nats.Msg{Subject: l.subject, Data: data, Header: expecting(after.Seq)}
-	err = l.resend(ctx, func() error {
+	if err := l.store(ctx, head, data); err != nil {
+		return after, err
+	}
+	return head, nil
+}
+
+// store makes data the frame that head names. The caller holds l.appending.
+func (l *Ledger) store(ctx context.Context, head events.Head, data []byte) error {
+	if what := l.frameFiles.lost(); what != "" {
+		return damaged(max(head.Seq-1, 1), "%s", what)
+	}
+	m := &nats.Msg{Subject: l.subject, Data: data, Header: expecting(head.Seq - 1)}
+	err := l.resend(ctx, func() error {
 		if err := l.publish(ctx, m); err != nil {
 			return l.settle(ctx, head.Seq, data, err)
 		}
 		return nil
 	})
+	if err == nil {
+		err = l.frameFiles.sync(head.Seq)
+	}
 	if err != nil {
-		return after, fmt.Errorf("append frame %d: %w", head.Seq, err)
+		return fmt.Errorf("append frame %d: %w", head.Seq, err)
+	}
+	if what := l.frameFiles.lost(); what != "" {
+		return damaged(head.Seq, "%s", what)
 	}
 	l.head.advance(head)
-	return head, nil
+	return nil
 }
 
 func expecting(last uint64) nats.Header {
@@ -72,6 +95,9 @@ func expecting(last uint64) nats.Header {
 }
 
 func (l *Ledger) publish(ctx context.Context, m *nats.Msg) error {
+	if err := l.disk.take(len(m.Data), 0); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, publishTimeout)
 	defer cancel()
 	_, err := l.js.PublishMsg(ctx, m)
@@ -85,7 +111,9 @@ func (l *Ledger) settle(ctx context.Context, seq uint64, data []byte, cause erro
 	defer cancel()
 	m, err := l.frames.get(ctx, seq)
 	gap, isGap := errors.AsType[*gapError](err)
-	switch {
+	switch broken := l.writeFailure(); {
+	case broken != nil: // what can be read back after a failed sync may not be on the disk
+		return broken
 	case err == nil && bytes.Equal(m.Data, data):
 		return nil
 	case err == nil:
@@ -101,8 +129,17 @@ func (l *Ledger) settle(ctx context.Context, seq uint64, data []byte, cause erro
 
 var errUnsettled = errors.New("the sequence is contended")
 
-// resend repeats attempt until it succeeds or fails for good.
+// writeFailure returns the error that has shut one of the ledger's streams, if any has.
+func (l *Ledger) writeFailure() error {
+	if err := cmp.Or(l.serverLog.writeFailure(l.frames.name), l.serverLog.writeFailure(l.blobs.name)); err != nil {
+		return fmt.Errorf("%w: %w", ErrUnwritable, err)
+	}
+	return nil
+}
+
+// resend repeats attempt until it succeeds, fails for good, or has outlasted the ledger's patience.
 func (l *Ledger) resend(ctx context.Context, attempt func() error) error {
+	began := time.Now()
 	for pause := resendPauseMin; ; pause = min(2*pause, resendPauseMax) {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -111,8 +148,14 @@ func (l *Ledger) resend(ctx context.Context, attempt func() error) error {
 		if err == nil || !transient(err) {
 			return err
 		}
-		if ctx.Err() == nil {
-			l.log.Warn().Err(err).Str("tenant", l.tenant).Msg("storage has not answered; sending again")
+		switch broken := l.writeFailure(); {
+		case broken != nil:
+			return broken
+		case ctx.Err() != nil:
+		case time.Since(began) > l.patience:
+			return fmt.Errorf("%w: storage has taken nothing for %s: %w", ErrUnwritable, l.patience, err)
+		default:
+			l.log.Warn().Err(err).Str("tenant", l.tenant).Msg("storage has not taken a write; sending it again")
 		}
 		select {
 		case <-ctx.Done():
@@ -145,7 +188,7 @@ func transient(err error) bool {
 		return api.Code == http.StatusTooManyRequests || hasCode(err, server.JSClusterNotAvailErr, server.JSClusterNotLeaderErr)
 	}
 	for _, passing := range []error{
-		errUnsettled, context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, nats.ErrDisconnected,
+		errUnsettled, errNoRoom, context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, nats.ErrDisconnected,
 		nats.ErrConnectionReconnecting, nats.ErrReconnectBufExceeded, jetstream.ErrNoStreamResponse,
 	} {
 		if errors.Is(err, passing) {

@@ -38,6 +38,9 @@ func (l *Ledger) PutBlob(ctx context.Context, data []byte) (events.Blob, error) 
 		}
 		index++
 	}
+	if err := l.blobFiles.sync(0); err != nil {
+		return events.Blob{}, fmt.Errorf("store blob %s: %w", blob.Digest, err)
+	}
 	return blob, nil
 }
 

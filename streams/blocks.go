@@ -41,25 +41,53 @@ func streamsDir(dir string) string {
 	return filepath.Join(dir, server.JetStreamStoreDir, storeAccount, "streams")
 }
 
+// asideDir holds a corrupt stream for the moment in which JetStream loads the others.
+func asideDir(dir string) string { return filepath.Join(dir, "aside") }
+
 // screenTails screens what the server is about to load. A damaged EVENTS stream
-// is removed, since it is rebuilt from the ledger.
-func screenTails(dir string, log zerolog.Logger) error {
+// is removed, since it is rebuilt from the ledger. Any other is set aside until
+// putBack, so that it stops only its own tenant, and is returned with its damage.
+func screenTails(dir string, log zerolog.Logger) (unloadable map[string]error, err error) {
+	if err := putBack(dir); err != nil {
+		return nil, err
+	}
 	streams, err := os.ReadDir(streamsDir(dir))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return nil, nil
 	}
+	unloadable = map[string]error{}
 	for _, stream := range streams {
 		if err != nil || !stream.IsDir() {
 			continue
 		}
 		s := newScreen(dir, stream.Name())
-		err = s.back(0, tailBlocks)
-		if errors.Is(err, events.ErrDamaged) && strings.HasPrefix(stream.Name(), feedStream("")) {
+		switch damage := s.back(0, tailBlocks); {
+		case damage == nil:
+		case errors.Is(damage, events.ErrDamaged) && strings.HasPrefix(stream.Name(), feedStream("")):
 			log.Warn().Str("stream", stream.Name()).Msg("the stream is corrupt, and will be rebuilt")
 			err = os.RemoveAll(s.dir)
+		case !errors.Is(damage, events.ErrDamaged):
+			err = damage
+		default:
+			unloadable[stream.Name()] = damage
+			err = errors.Join(os.MkdirAll(asideDir(dir), 0o700), os.Rename(s.dir, filepath.Join(asideDir(dir), stream.Name())))
 		}
 	}
-	return err
+	return unloadable, err
+}
+
+func putBack(dir string) error {
+	streams, err := os.ReadDir(asideDir(dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, stream := range streams {
+		err = errors.Join(err, os.Rename(filepath.Join(asideDir(dir), stream.Name()), filepath.Join(streamsDir(dir), stream.Name())))
+	}
+	if err != nil {
+		return err
+	}
+	return os.Remove(asideDir(dir))
 }
 
 // A screen goes through one stream's blocks from the newest back, each once.

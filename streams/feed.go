@@ -44,6 +44,7 @@ var (
 type Feed struct {
 	source source
 	prefix string
+	disk   *disk
 
 	mu            sync.Mutex
 	maxAge        time.Duration
@@ -58,11 +59,11 @@ type flight struct {
 	ack      jetstream.PubAckFuture
 }
 
-func openFeed(ctx context.Context, js jetstream.JetStream, tenant string) (f *Feed, err error) {
+func openFeed(ctx context.Context, js jetstream.JetStream, disk *disk, tenant string) (f *Feed, err error) {
 	if err := checkTenant(tenant); err != nil {
 		return nil, err
 	}
-	f = &Feed{prefix: feedPrefix(tenant)}
+	f = &Feed{prefix: feedPrefix(tenant), disk: disk}
 	if f.source, err = openSource(ctx, js, f.config(feedStream(tenant), 0, false), true); err != nil {
 		return nil, err
 	}
@@ -152,6 +153,10 @@ func (f *Feed) Publish(ctx context.Context, position uint64, kind string, messag
 		return fmt.Errorf("publish event %d of kind %q: positions count from 1, and a kind is like noun.verb", position, kind)
 	case len(message) > FeedMessageBytesMax:
 		return fmt.Errorf("publish event %d: it has %d bytes, and the limit is %d", position, len(message), FeedMessageBytesMax)
+	}
+	// The feed can catch up later, so it leaves the last half of the reserve to the ledger.
+	if err := f.disk.take(len(message), f.disk.reserve/2); err != nil {
+		return fmt.Errorf("publish event %d: %w: %w", position, ErrRefused, err)
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -45,6 +45,9 @@ func (l *Ledger) read(ctx context.Context, consumer string, head events.Head, la
 	c := cursor{source: l.frames, consumer: consumer, next: head.Seq + 1, last: last}
 	c.each = func(_ uint64, m jetstream.Msg) error {
 		batch, err := l.unpack(ctx, head, m.Data())
+		if err == nil { // a reader can get a frame before its writer hears of it
+			err = l.frameFiles.sync(batch.Head.Seq)
+		}
 		if err == nil {
 			err = each(batch)
 		}

@@ -31,18 +31,24 @@ type Ledger struct {
 	screen  func(from uint64) error // says whether the store can safely be asked for those frames
 	log     zerolog.Logger
 
+	disk                  *disk
+	frameFiles, blobFiles *blockFiles
+	serverLog             *serverLog
+	patience              time.Duration // with storage that does not answer
+
 	appending sync.Mutex // the expected sequence is no fence for pipelined messages
 }
 
-func openLedger(ctx context.Context, js jetstream.JetStream, tenant, headPath string, screen func(uint64) error, log zerolog.Logger) (*Ledger, error) {
-	if err := checkTenant(tenant); err != nil {
-		return nil, err
-	}
+func (s *Server) openLedger(ctx context.Context, tenant, headPath string) (*Ledger, error) {
 	saved, err := readHead(headPath)
 	if err != nil {
 		return nil, err
 	}
-	l := &Ledger{js: js, tenant: tenant, subject: ledgerSubject(tenant), screen: screen, log: log}
+	js := s.ledgers
+	l := &Ledger{
+		js: js, tenant: tenant, subject: ledgerSubject(tenant), screen: newScreen(s.dir, ledgerStream(tenant)).from, log: s.log,
+		disk: s.disk, serverLog: s.serverLog, patience: storagePatience,
+	}
 	config := permanent(ledgerStream(tenant), l.subject, "Amends commit log: hash-chained msgpack frames")
 	if l.frames, err = openSource(ctx, js, config, saved.Seq == 0); err != nil {
 		return nil, l.explain(1, err)
@@ -60,7 +66,13 @@ func openLedger(ctx context.Context, js jetstream.JetStream, tenant, headPath st
 	if setting := lossySetting(l.blobs.CachedInfo().Config); setting != "" {
 		return nil, fmt.Errorf("%w: stream %s may lose blobs, because its %s was changed", events.ErrDamaged, config.Name, setting)
 	}
-	l.head = keepHead(headPath, saved, log)
+	if l.frameFiles, err = openBlockFiles(s.dir, l.frames.name); err != nil {
+		return nil, err
+	}
+	if l.blobFiles, err = openBlockFiles(s.dir, l.blobs.name); err != nil {
+		return nil, err
+	}
+	l.head = keepHead(headPath, saved, s.log)
 	return l, nil
 }
 

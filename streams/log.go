@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/rs/zerolog"
@@ -14,13 +15,28 @@ import (
 type serverLog struct {
 	log   zerolog.Logger
 	first atomic.Pointer[string] // the first fatal line
+	shut  sync.Map               // a stream's name → the write error that has shut it
 }
 
 func (l *serverLog) Tracef(format string, v ...any)  { l.print(zerolog.TraceLevel, format, v) }
 func (l *serverLog) Debugf(format string, v ...any)  { l.print(zerolog.TraceLevel, format, v) }
 func (l *serverLog) Noticef(format string, v ...any) { l.print(zerolog.DebugLevel, format, v) }
 func (l *serverLog) Warnf(format string, v ...any)   { l.print(zerolog.WarnLevel, format, v) }
-func (l *serverLog) Errorf(format string, v ...any)  { l.print(zerolog.ErrorLevel, format, v) }
+
+// Errorf notes a failed write, which JetStream answers with silence. Its health
+// check tells too, but waits for every stream's lock, and so hangs with the disk.
+func (l *serverLog) Errorf(format string, v ...any) {
+	if format == "JetStream stream '%s > %s' critical write error: %v" {
+		l.shut.Store(v[1], fmt.Errorf("stream %s: %v", v[1], v[2]))
+	}
+	l.print(zerolog.ErrorLevel, format, v)
+}
+
+func (l *serverLog) writeFailure(stream string) error {
+	found, _ := l.shut.Load(stream)
+	err, _ := found.(error)
+	return err
+}
 
 // Fatalf is the only way in which the server says that it could not start.
 func (l *serverLog) Fatalf(format string, v ...any) {

@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -36,7 +37,10 @@ type Options struct {
 	// Authenticate says whom a token stands for. NATS clients stop reconnecting
 	// once refused, so during start-up it should wait rather than say no.
 	Authenticate func(token string) (Principal, bool)
-	Log          zerolog.Logger
+	// Reserve is the bytes of the disk that Room reports as kept. Zero means 256 MiB,
+	// or a quarter of the disk if that is less.
+	Reserve int64
+	Log     zerolog.Logger
 }
 
 // A Server is an embedded NATS server whose JetStream syncs every message
@@ -49,6 +53,10 @@ type Server struct {
 	door  *door
 	store *server.Account // holds every stream; no client is ever placed in it
 	gate  *gate
+	disk  *disk
+
+	serverLog  *serverLog
+	unloadable map[string]error // why a stream was kept from JetStream, by its name
 
 	api *nats.Conn
 	// The two have a connection each, so that no append queues behind the feed.
@@ -59,28 +67,31 @@ type Server struct {
 	services map[string]*nats.Conn // by tenant
 }
 
-// Start runs the server, and returns once its streams are recovered. If the store
-// is too corrupt to load, the error wraps events.ErrDamaged.
+// Start runs the server, and returns once its streams are recovered. A stream that
+// is too corrupt to load is left out, and its tenant's Ledger says so.
 func Start(o Options) (*Server, error) {
 	opts, err := o.serverOptions()
 	if err != nil {
 		return nil, err
 	}
-	if err := screenTails(o.Dir, o.Log); err != nil {
+	s := &Server{dir: o.Dir, log: o.Log, serverLog: &serverLog{log: o.Log}, services: map[string]*nats.Conn{}}
+	if s.disk, err = newDisk(o.Dir, o.Reserve, o.Log); err != nil {
+		return nil, fmt.Errorf("measure the room for the streams: %w", err)
+	}
+	if s.unloadable, err = screenTails(o.Dir, o.Log); err != nil {
 		return nil, err
 	}
-	s := &Server{dir: o.Dir, log: o.Log, services: map[string]*nats.Conn{}}
 	s.door = newDoor(s, o.Authenticate)
 	opts.CustomClientAuthentication = s.door
 	if s.nats, err = server.NewServer(opts); err != nil {
 		return nil, fmt.Errorf("configure NATS: %w", err)
 	}
-	log := &serverLog{log: o.Log}
-	s.nats.SetLogger(log, false, false)
+	s.nats.SetLogger(s.serverLog, false, false)
 	s.nats.Start()
-	if err = log.fatal(); err == nil {
+	if err = s.serverLog.fatal(); err == nil {
 		err = s.setUp()
 	}
+	err = errors.Join(err, putBack(o.Dir))
 	s.door.open(err == nil)
 	if err != nil {
 		s.Shutdown()
@@ -99,10 +110,6 @@ func (o Options) serverOptions() (*server.Options, error) {
 	if err := os.MkdirAll(o.Dir, 0o700); err != nil {
 		return nil, fmt.Errorf("create the folder for the streams: %w", err)
 	}
-	room, err := storeRoom(o.Dir)
-	if err != nil {
-		return nil, fmt.Errorf("measure the room for the streams: %w", err)
-	}
 	opts := &server.Options{
 		ServerName:        "amends",
 		DontListen:        o.Listen == "",
@@ -110,7 +117,7 @@ func (o Options) serverOptions() (*server.Options, error) {
 		JetStream:         true,
 		StoreDir:          o.Dir,
 		SyncAlways:        true,
-		JetStreamMaxStore: room,
+		JetStreamMaxStore: storeBytesMax,
 		MaxPayload:        payloadBytesMax,
 		MaxConn:           connectionsMax,
 		MaxSubs:           subscriptionsMax,
@@ -118,6 +125,7 @@ func (o Options) serverOptions() (*server.Options, error) {
 		TLSTimeout:        handshakeTimeout.Seconds(),
 		TLSConfig:         o.TLS,
 	}
+	var err error
 	if o.Listen != "" {
 		opts.Host, opts.Port, err = splitAddress(o.Listen)
 	}
@@ -230,12 +238,15 @@ func (s *Server) Disconnect(tenant, name string) { s.door.evict(tenant, name) }
 // keeps a recent head outside the store; if it is empty, none is kept. A stream
 // that has gaps, or lacks that head, is an error that wraps events.ErrDamaged.
 func (s *Server) Ledger(ctx context.Context, tenant, headFile string) (*Ledger, error) {
-	return openLedger(ctx, s.ledgers, tenant, headFile, newScreen(s.dir, ledgerStream(tenant)).from, s.log)
+	if err := cmp.Or(checkTenant(tenant), s.unloadable[ledgerStream(tenant)], s.unloadable[blobStream(tenant)]); err != nil {
+		return nil, err
+	}
+	return s.openLedger(ctx, tenant, headFile)
 }
 
 // Feed opens a tenant's EVENTS stream, creating it if it is missing.
 func (s *Server) Feed(ctx context.Context, tenant string) (*Feed, error) {
-	return openFeed(ctx, s.feeds, tenant)
+	return openFeed(ctx, s.feeds, s.disk, tenant)
 }
 
 // Shutdown stops the server and waits for it. Close each Ledger first.

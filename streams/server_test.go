@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -41,14 +40,6 @@ func TestStartNamesWhatIsWrong(t *testing.T) {
 	fails(t, errOf(r.Ledger(r.ctx, "a.b", "")), nil, "tenant")
 	fails(t, errOf(r.Feed(r.ctx, "*")), nil, "tenant")
 	fails(t, errOf(r.Services("")), nil, "tenant")
-}
-
-func TestRoomCountsWhatIsStoredAlready(t *testing.T) {
-	dir := t.TempDir()
-	sparse := must(os.Create(filepath.Join(dir, "sparse")))
-	defer sparse.Close()
-	ok(t, sparse.Truncate(4<<40))
-	equal(t, must(storeRoom(dir)) > 4<<40, true)
 }
 
 func TestTLS(t *testing.T) {
