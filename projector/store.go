@@ -17,7 +17,11 @@ const (
 
 // openPebble opens the store without a write-ahead log: the ledger is that log.
 // After a crash Pebble holds an earlier batch's rows with that batch's cursor.
-func openPebble(dir string, readOnly bool, log zerolog.Logger) (db *pebble.DB, err error) {
+func openPebble(dir string, readOnly bool, log zerolog.Logger) (*pebble.DB, error) {
+	return openWatched(dir, readOnly, newTrouble(), log)
+}
+
+func openWatched(dir string, readOnly bool, watch *trouble, log zerolog.Logger) (db *pebble.DB, err error) {
 	defer func() {
 		if fatal := recover(); fatal != nil {
 			err = fmt.Errorf("%v", fatal)
@@ -26,8 +30,7 @@ func openPebble(dir string, readOnly bool, log zerolog.Logger) (db *pebble.DB, e
 	options := &pebble.Options{
 		CacheSize: cacheBytes, MemTableSize: memtableBytes, DisableWAL: true, ReadOnly: readOnly,
 		FormatMajorVersion: pebble.FormatColumnarBlocks, Logger: pebbleLog{log},
-		// The read that met the damage returns it as an error. Pebble's default is to end the process.
-		EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}},
+		EventListener: watch.listener(log),
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	return pebble.Open(dir, options)

@@ -4,12 +4,15 @@
 package projector
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -22,7 +25,7 @@ import (
 )
 
 // layout is the version of the rows. Views of another are rebuilt.
-const layout = 1
+const layout = 2
 
 // Rows are stored when any of these is reached, or when a reader needs them.
 // Waiting lets most intents be stored once, finished, rather than at each step.
@@ -47,6 +50,7 @@ type Views struct {
 	vault    rules.Vault
 	catalogs *rules.Catalogs
 	stored   atomic.Pointer[events.Head]
+	trouble  *trouble
 
 	open    sync.RWMutex // guards db against Close, for all but the projector itself
 	readers sync.WaitGroup
@@ -66,8 +70,8 @@ var errClosed = errors.New("the views are closed")
 // it starts them afresh.
 func Open(dir string, vault rules.Vault, catalogs *rules.Catalogs, log zerolog.Logger) (*Views, error) {
 	v, err := open(dir, vault, catalogs, log)
-	if err == nil {
-		return v, nil
+	if err == nil || errors.Is(err, syscall.ENOSPC) { // a rebuild would need more room still
+		return v, err
 	}
 	log.Warn().Err(err).Msg("the views cannot be used, and will be rebuilt from the ledger")
 	if err := os.RemoveAll(dir); err != nil {
@@ -76,12 +80,24 @@ func Open(dir string, vault rules.Vault, catalogs *rules.Catalogs, log zerolog.L
 	return open(dir, vault, catalogs, log)
 }
 
+// OpenAsIs opens the views of a ledger that cannot be opened, for Read and Close.
+// It changes nothing, and opens no payloads. If they are unreadable, so is every row.
+func OpenAsIs(dir string, log zerolog.Logger) *Views {
+	v := &Views{failure: errClosed}
+	v.stored.Store(&events.Head{})
+	if db, err := openPebble(dir, true, log); err == nil {
+		v.reader, v.db = reader{db}, db
+	}
+	return v
+}
+
 func open(dir string, vault rules.Vault, catalogs *rules.Catalogs, log zerolog.Logger) (*Views, error) {
-	db, err := openPebble(dir, false, log)
+	v := &Views{vault: vault, catalogs: catalogs, trouble: newTrouble()}
+	db, err := openWatched(dir, false, v.trouble, log)
 	if err != nil {
 		return nil, fmt.Errorf("open the views: %w", err)
 	}
-	v := &Views{reader: reader{db}, db: db, vault: vault, catalogs: catalogs}
+	v.reader, v.db = reader{db}, db
 	v.rows = overlay.New(v.reader)
 	v.state = rules.NewState(v.rows, vault, catalogs)
 	at, _ := v.rows.Get(cursorKey, func() any { return new(cursor) }).(*cursor)
@@ -122,7 +138,12 @@ func (v *Views) Apply(b streams.Batch) error {
 	return v.failure
 }
 
-func (v *Views) apply(b streams.Batch) error {
+func (v *Views) apply(b streams.Batch) (err error) {
+	defer func() {
+		if broken := recover(); broken != nil { // a row that could not be read may be behind it
+			err = cmp.Or(v.state.Err(), fmt.Errorf("project frame %d: a rule is broken: %v\n%s", b.Head.Seq, broken, debug.Stack()))
+		}
+	}()
 	for _, stored := range b.Events {
 		e, err := stored.Decode()
 		if err == nil {
@@ -135,10 +156,11 @@ func (v *Views) apply(b streams.Batch) error {
 	}
 	checkpoint(v.rows, b.Head)
 	v.head, v.bytes = b.Head, v.bytes+len(b.Raw)
-	if v.rows.Len() >= flushRows || v.bytes >= flushBytes {
-		return v.flush()
+	// Rows that were worked out from an unreadable one must never be stored.
+	if err := v.state.Err(); err != nil || v.rows.Len() < flushRows && v.bytes < flushBytes {
+		return err
 	}
-	return v.state.Err()
+	return v.flush()
 }
 
 func (v *Views) signal() {
@@ -150,8 +172,8 @@ func (v *Views) signal() {
 
 func (v *Views) flush() error {
 	head := v.head
-	if head == v.Head() {
-		return nil
+	if err := v.trouble.first(); err != nil || head == v.Head() {
+		return err
 	}
 	v.rows.Put(cursorKey, &cursor{Layout: layout, Head: head})
 	batch := v.db.NewBatch()
@@ -252,7 +274,7 @@ func (v *Views) Close() error {
 	v.mu.Lock()
 	var err error
 	if v.failure == nil {
-		err = errors.Join(v.flush(), v.db.Flush())
+		err = cmp.Or(v.flush(), v.persist())
 	}
 	v.failure = errClosed
 	v.signal()
@@ -262,8 +284,23 @@ func (v *Views) Close() error {
 	db := v.db
 	v.db = nil
 	v.open.Unlock()
-	v.readers.Wait()
+	if v.readers.Wait(); db == nil {
+		return err
+	}
 	return errors.Join(err, db.Close())
+}
+
+// persist is DB.Flush, which would wait for ever on a full disk.
+func (v *Views) persist() error {
+	done, err := v.db.AsyncFlush()
+	for ; err == nil; err = v.trouble.first() {
+		select {
+		case <-done:
+			return nil
+		case <-time.After(backgroundRetryPause):
+		}
+	}
+	return err
 }
 
 func unreadable(err error) error {

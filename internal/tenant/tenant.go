@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -31,6 +32,7 @@ import (
 const (
 	progressEvery = 2 * time.Second  // of a long replay, in the log
 	closeTimeout  = 20 * time.Second // for the views and the event stream to catch up
+	startBytesMin = 2 << 20          // of free disk, to begin an epoch
 )
 
 // Options say which ledger to run, and how.
@@ -41,6 +43,7 @@ type Options struct {
 	Streams   *streams.Server
 	Config    *catalog.Config
 	ReadOnly  bool // no writer, no epoch and no effect; Config may be nil
+	Brief     bool // open for one command, so not scrubbed in the background
 	Log       zerolog.Logger
 }
 
@@ -57,6 +60,7 @@ type Tenant struct {
 	feed     projector.Publisher
 	targets  targets
 	reload   sync.Mutex
+	config   *catalog.Config // in force; guarded by reload
 
 	life   context.Context // ends with Close, or with the fault that is its cause
 	stop   context.CancelCauseFunc
@@ -66,19 +70,45 @@ type Tenant struct {
 
 var errClosed = errors.New("the tenant is closed")
 
-// Open brings the views up to date, begins an epoch, and resumes what was live.
-func Open(ctx context.Context, o Options) (*Tenant, error) {
-	t := &Tenant{options: o, log: o.Log.With().Str("tenant", o.Name).Logger()}
+func newTenant(o Options) *Tenant {
+	t := &Tenant{options: o, config: o.Config, log: o.Log.With().Str("tenant", o.Name).Logger()}
 	t.life, t.stop = context.WithCancelCause(context.Background())
+	return t
+}
+
+// Open brings the views up to date, begins an epoch, and resumes what was live.
+// If the cause of an error lies in the tenant's storage, it wraps a *Fault.
+func Open(ctx context.Context, o Options) (*Tenant, error) {
+	t, err := open(ctx, o)
+	if errors.Is(err, errViews) { // and they have been removed
+		o.Log.Warn().Str("tenant", o.Name).Err(err).Msg("the views are damaged, and will be rebuilt from the ledger")
+		return open(ctx, o)
+	}
+	return t, err
+}
+
+func open(ctx context.Context, o Options) (*Tenant, error) {
+	t := newTenant(o)
 	err := t.openStorage(ctx)
 	if err == nil && !o.ReadOnly {
+		var opened map[string]connected
+		if opened, err = t.targets.open(o.Config, o); err != nil {
+			t.stop(err)
+			return nil, errors.Join(fmt.Errorf("tenant %s: %w", o.Name, err), t.release())
+		}
+		t.targets.use(opened)
 		err = t.start(ctx)
 	}
-	if err != nil {
-		t.stop(err)
-		return nil, errors.Join(t.explain(cmp.Or(context.Cause(t.life), err)), t.release())
+	if err == nil {
+		return t, nil
 	}
-	return t, nil
+	if t.writer != nil {
+		err = cmp.Or(t.writer.Err(), err) // a caller hears only "unsettled"
+	}
+	if t.stop(err); ctx.Err() != nil {
+		return nil, errors.Join(ctx.Err(), t.release())
+	}
+	return nil, errors.Join(t.Err(), t.release())
 }
 
 func (t *Tenant) path(name string) string { return filepath.Join(t.options.Dir, name) }
@@ -87,20 +117,20 @@ func (t *Tenant) openStorage(ctx context.Context) (err error) {
 	if err := os.MkdirAll(t.options.Dir, 0o700); err != nil {
 		return err
 	}
+	if free, _ := t.options.Streams.Room(); free < startBytesMin && !t.options.ReadOnly {
+		return fmt.Errorf("its disk is full: %w", syscall.ENOSPC)
+	}
 	if t.ledger, err = t.options.Streams.Ledger(ctx, t.options.Name, t.path("head")); err != nil {
 		return err
 	}
 	if t.vault, err = vault.Open(t.path("keys"), t.ledger); err != nil {
 		return err
 	}
-	if err = t.openViews(ctx); errors.Is(err, errViews) {
-		t.log.Warn().Err(err).Msg("the views are damaged, and will be rebuilt from the ledger")
-		_ = t.views.Close() // they are about to be removed
-		if t.views = nil; os.RemoveAll(t.path("views")) == nil {
-			err = t.openViews(ctx)
-		}
+	// The keys cannot be made again, so the folder entries that lead to them must last.
+	if err := errors.Join(durable.SyncDir(t.options.Dir), durable.SyncDir(filepath.Dir(t.options.Dir))); err != nil {
+		return err
 	}
-	return err
+	return t.openViews(ctx)
 }
 
 func (t *Tenant) openViews(ctx context.Context) (err error) {
@@ -130,17 +160,17 @@ func (t *Tenant) openViews(ctx context.Context) (err error) {
 }
 
 func (t *Tenant) start(ctx context.Context) (err error) {
-	config := t.options.Config
-	opened, err := t.targets.open(config, t.options)
+	scrubbed, err := t.scrubFirst(ctx)
 	if err != nil {
 		return err
 	}
-	t.targets.use(opened)
 	feed, err := t.options.Streams.Feed(ctx, t.options.Name)
 	if err != nil {
 		return err
 	}
-	t.writer, err = writer.New(writer.Options{Log: t.ledger, Views: t.views, Vault: t.vault, Catalogs: &t.catalogs, Store: t.vault.Store})
+	t.writer, err = writer.New(writer.Options{
+		Log: t.ledger, Views: t.views, Vault: t.vault, Catalogs: &t.catalogs, Store: t.vault.Store, Room: t.options.Streams.Room,
+	})
 	if err != nil {
 		return err
 	}
@@ -152,7 +182,8 @@ func (t *Tenant) start(ctx context.Context) (err error) {
 		return err
 	}
 	t.writer.Inspect(func(m *rules.Machine) { t.source = projector.Source(t.options.Name, m.Tenant().Ledger) })
-	t.feed = projector.Publisher{Views: t.views, Ledger: t.ledger, Feed: feed, Source: t.source, Durable: t.writer.Durable, Log: t.log}
+	sparse := t.log.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute}) // it tries again every second
+	t.feed = projector.Publisher{Views: t.views, Ledger: t.ledger, Feed: feed, Source: t.source, Durable: t.writer.Durable, Log: sparse}
 	t.run("event stream", t.feed.Run)
 
 	follow := func(ctx context.Context, name string, each func(streams.Batch) error) error {
@@ -167,6 +198,9 @@ func (t *Tenant) start(ctx context.Context) (err error) {
 		t.run(c.Name, func(ctx context.Context) error { return c.Run(ctx, follow, d) })
 	}
 	t.run("reconciler", func(ctx context.Context) error { return reconciler.Watch(ctx, d) })
+	if !t.options.Brief {
+		t.run("scrub", func(ctx context.Context) error { return t.scrub(ctx, scrubbed) })
+	}
 	return nil
 }
 
@@ -186,6 +220,7 @@ func (t *Tenant) begin(ctx context.Context) error {
 // run starts a part. If it ends by itself, the whole tenant stops.
 func (t *Tenant) run(name string, part func(context.Context) error) {
 	t.parts.Go(func() {
+		defer t.contain(name)
 		if err := part(t.life); t.life.Err() == nil {
 			t.fail(fmt.Errorf("%s: %w", name, cmp.Or(err, errors.New("it ended early"))))
 		}
@@ -222,6 +257,7 @@ func (t *Tenant) Reload(ctx context.Context, config *catalog.Config) error {
 	}
 	// The connections come first: a call checks that its own still leads where its catalog said.
 	t.targets.use(opened)
+	t.config = config
 	_, err = t.writer.Do(ctx, rules.LoadCatalog{Catalog: config.Catalog})
 	return err
 }
@@ -271,10 +307,11 @@ func (t *Tenant) release() error {
 	t.parts.Wait()
 	err := t.targets.close()
 	if t.views != nil {
-		err = errors.Join(err, t.views.Close())
-		if errors.Is(context.Cause(t.life), errViews) {
-			err = os.RemoveAll(t.path("views"))
+		closeErr := t.views.Close()
+		if errors.Is(errors.Join(context.Cause(t.life), closeErr), errViews) {
+			closeErr = os.RemoveAll(t.path("views"))
 		}
+		err = errors.Join(err, closeErr)
 	}
 	if t.ledger != nil {
 		err = errors.Join(err, t.ledger.Close())

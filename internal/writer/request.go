@@ -17,6 +17,7 @@ const patience = 20 * time.Second
 const (
 	CodeUnavailable = "unavailable" // the command was not taken
 	CodeUnsettled   = "unsettled"   // it may yet be recorded, or have been
+	CodeDiskFull    = "disk_full"   // it was not taken, to leave room for unwinding
 )
 
 type request struct {
@@ -98,24 +99,11 @@ var errUnsettled = &events.Failure{Code: CodeUnsettled, Message: "the ledger has
 
 func (w *Writer) send(ctx context.Context, r *request) error {
 	r.durable = make(chan struct{})
-	if _, isNew := r.command.(rules.Submit); isNew && len(w.inbox) == cap(w.inbox) {
-		return &events.Failure{Code: rules.CodeOverloaded, Message: "the ledger's queue is full; try again shortly"}
-	}
 	timer := time.NewTimer(patience)
 	defer timer.Stop()
-	select {
-	case <-w.stopped:
-		return w.unavailable()
-	default:
-	}
-	select {
-	case w.inbox <- r:
-	case <-w.stopped:
-		return w.unavailable()
-	case <-ctx.Done():
-		return w.unavailable()
-	case <-timer.C:
-		return w.unavailable()
+	if err := w.enqueue(ctx, r, timer); err != nil {
+		w.dequeue(r)
+		return err
 	}
 	select {
 	case <-r.durable:
@@ -134,6 +122,35 @@ func (w *Writer) send(ctx context.Context, r *request) error {
 		return why
 	}
 	return nil
+}
+
+// enqueue counts a new intent until dequeue, since it stays in the inbox when its caller leaves.
+func (w *Writer) enqueue(ctx context.Context, r *request, timer *time.Timer) error {
+	if c, isNew := r.command.(rules.Submit); isNew {
+		if intents, bytes := w.queued.intents.Add(1), w.queued.bytes.Add(submitBytes(c)); intents > queuedIntentsMax || bytes > queuedBytesMax {
+			return &events.Failure{Code: rules.CodeOverloaded, Rule: "queue", Message: "the ledger's queue is full; try again shortly"}
+		}
+	}
+	select {
+	case <-w.stopped:
+		return w.unavailable()
+	default:
+	}
+	select {
+	case w.inbox <- r:
+		return nil
+	case <-w.stopped:
+	case <-ctx.Done():
+	case <-timer.C:
+	}
+	return w.unavailable()
+}
+
+func (w *Writer) dequeue(r *request) {
+	if c, isNew := r.command.(rules.Submit); isNew {
+		w.queued.intents.Add(-1)
+		w.queued.bytes.Add(-submitBytes(c))
+	}
 }
 
 func (w *Writer) unavailable() error {

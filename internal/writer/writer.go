@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -16,9 +17,12 @@ import (
 )
 
 const (
-	// inboxMax bounds the commands that wait for the loop. When it is full, new
-	// intents are turned away, and all else waits.
+	// inboxMax bounds the commands that wait for the loop; more wait for a place.
 	inboxMax = 4096
+	// New intents beyond either of these are turned away, which leaves the rest of
+	// the inbox to reports, halts and cancels.
+	queuedIntentsMax = inboxMax / 2
+	queuedBytesMax   = 256 << 20
 	// frameBytes is the size at which a frame takes no further decision.
 	frameBytes = 256 << 10
 	// Past either of these the writer waits for the projector.
@@ -48,6 +52,8 @@ type Options struct {
 	Catalogs *rules.Catalogs
 	// Store gives a new event's payloads their stored form.
 	Store func(*events.Event, *rules.State) error
+	// Room returns the free bytes of the ledger's disk, and how many of them new work must leave.
+	Room func() (free, reserve int64)
 }
 
 // A Writer decides commands one at a time, and appends their events in groups.
@@ -57,11 +63,13 @@ type Writer struct {
 	stopped chan struct{}
 	err     error // why it stopped; set before stopped is closed
 	durable atomic.Uint64
+	queued  struct{ intents, bytes atomic.Int64 }
 
 	// mu is held while the loop decides, and not while it appends.
 	mu       sync.Mutex
 	machine  *rules.Machine
 	rows     *overlay.Overlay
+	live     *footprints
 	head     events.Head // durable
 	now      events.Time
 	frame    events.Frame // being filled
@@ -85,8 +93,28 @@ func New(o Options) (*Writer, error) {
 		rows: overlay.New(o.Views), head: o.Views.Head(), watchers: map[string][]*request{},
 	}
 	w.machine = rules.NewMachine(rules.NewState(w.rows, o.Vault, o.Catalogs), w.head.Position, w.record)
+	w.live = newFootprints(w.machine.State)
 	w.Heard(w.head.Position)
 	return w, w.machine.Err()
+}
+
+// Stopped stands for the Writer of a ledger that could not be opened. It takes no
+// command, and since nobody knows where that ledger ends, no view is level with it.
+func Stopped(fault error) *Writer {
+	w := &Writer{stopped: make(chan struct{})}
+	w.Heard(math.MaxUint64)
+	w.stop(fault, nil)
+	return w
+}
+
+// Err returns the fault that has stopped the loop, or nil.
+func (w *Writer) Err() error {
+	select {
+	case <-w.stopped:
+		return w.err
+	default:
+		return nil
+	}
 }
 
 // Run is the loop. It returns nil when ctx ends, and otherwise the fault that stopped it.
@@ -160,7 +188,8 @@ func (w *Writer) decide(batch *[]*request) (more bool, err error) {
 	for next := 0; ; next++ {
 		if next < len(*batch) && (*batch)[next].command != nil {
 			r := (*batch)[next]
-			if r.reply, err = w.machine.Do(r.command, w.now); err != nil {
+			w.dequeue(r)
+			if r.reply, err = w.do(r.command); err != nil {
 				return false, err
 			}
 		}
@@ -186,6 +215,7 @@ func (w *Writer) record(e *events.Event) (err error) {
 	if err := w.Store(e, w.machine.State); err != nil {
 		return fmt.Errorf("store the payloads of %s: %w", e.Body.Kind(), err)
 	}
+	w.live.observe(e)
 	w.frame.Count++
 	if w.watchers[e.Intent] != nil {
 		w.touched = append(w.touched, e.Intent)
@@ -205,7 +235,7 @@ func (w *Writer) commit(ctx context.Context) error {
 	// Append resends through time-outs, and fails if another writer has moved the log past w.head.
 	head, err := w.Log.Append(ctx, w.head, w.frame)
 	if err != nil {
-		return fmt.Errorf("append frame %d: %w", w.head.Seq+1, err)
+		return err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
