@@ -46,6 +46,8 @@ With no config it serves the record store, for an agent named default.`,
 	flags.StringVar(&o.TLSCert, "tls-cert", "", "a PEM certificate `file`, for both listeners")
 	flags.StringVar(&o.TLSKey, "tls-key", "", "its PEM key `file`")
 	flags.BoolVar(&o.AllowPlaintext, "allow-plaintext", false, "listen beyond loopback without TLS")
+	sizeFlag(cmd, &o.DiskReserve, "disk-reserve", "the free `size` below which new intents are refused (default 256MiB, or a quarter of a smaller disk)")
+	consoleHostFlag(cmd, &o.ConsoleHosts)
 	choiceFlag(cmd, &level, "log-level", "the least `level` to log (default info)", "debug", "info", "warn", "error")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return cmd

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"example.com/amends/internal/durable"
 )
 
 // DefaultTenant is the tenant of the top config file.
@@ -132,7 +134,7 @@ func (f Folder) lock(ctx context.Context) (*flock.Flock, error) {
 }
 
 func (f Folder) create() error {
-	if err := os.MkdirAll(string(f), 0o700); err != nil {
+	if err := makeDir(string(f)); err != nil {
 		return err
 	}
 	info, err := os.Stat(string(f))
@@ -144,6 +146,21 @@ func (f Folder) create() error {
 		return fmt.Errorf("%s is shared with other users, and a ledger needs a folder of its own", f)
 	}
 	return os.Chmod(string(f), 0o700)
+}
+
+// makeDir is os.MkdirAll for a folder that has to outlast a power cut.
+func makeDir(dir string) error {
+	parent := filepath.Dir(dir)
+	if exists(dir) || parent == dir {
+		return os.MkdirAll(dir, 0o700) // it knows the error for a file in the way
+	}
+	if err := makeDir(parent); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return durable.SyncDir(parent)
 }
 
 // announce lets other commands find the server, until the returned lock is closed.

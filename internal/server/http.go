@@ -15,6 +15,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"example.com/amends/client"
 )
 
@@ -37,8 +39,11 @@ func (s *Server) serveHTTP(listener net.Listener, secure *tls.Config) {
 	mux.HandleFunc("GET /readyz", s.ready)
 	mux.Handle("GET /v1/export", s.whileRunning(http.HandlerFunc(s.export)))
 	s.routeAudit(mux)
+	mux.Handle("POST "+ReloadPath, s.whileRunning(http.HandlerFunc(s.reloadRequest)))
+	mux.Handle("/mcp", s.whileRunning(s.mcpHandler()))
 	mux.Handle("GET /v1/whoami", s.whileRunning(http.HandlerFunc(s.whoami)))
-	mux.Handle("/", s.whileRunning(s.api.Handler()))
+	mux.Handle("/v1/", s.whileRunning(s.api.Handler()))
+	s.serveConsole(mux)
 	s.http = &http.Server{
 		Handler:           mux,
 		MaxHeaderBytes:    headerBytesMax,
@@ -83,7 +88,9 @@ func (s *Server) whileRunning(next http.Handler) http.Handler {
 			reject(w, http.StatusServiceUnavailable, "unavailable", "the server is stopping and did not take this request; send it again once it is back")
 			return
 		}
-		next.ServeHTTP(w, r)
+		if !s.rejectStopped(w, r) {
+			next.ServeHTTP(w, r)
+		}
 	})
 }
 
@@ -101,6 +108,10 @@ func (s *Server) ready(w http.ResponseWriter, _ *http.Request) {
 		return
 	}
 	fmt.Fprintln(w, "ready")
+	// It stays ready, because an operator has to reach it to halt and undo.
+	if free, reserve := s.streams.Room(); free < reserve {
+		fmt.Fprintf(w, "disk_full: %s is free, and the reserve is %s; new intents are refused\n", humanize.IBytes(uint64(free)), humanize.IBytes(uint64(reserve)))
+	}
 }
 
 func (s *Server) unready() (reasons []string) {

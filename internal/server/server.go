@@ -34,6 +34,8 @@ type Options struct {
 	HTTP, NATS      string
 	TLSCert, TLSKey string // PEM files, for both listeners
 	AllowPlaintext  bool   // listen beyond loopback without TLS
+	// ConsoleHosts are the names, besides loopback, under which browsers may reach the console.
+	ConsoleHosts []string
 	// ReadOnly opens an existing ledger with no writer and no effects, and reads no config.
 	ReadOnly bool
 	// OnlyTenant opens one tenant for one command: without a NATS listener, without
@@ -42,8 +44,11 @@ type Options struct {
 	// OnlyAtRest refuses a ledger whose unfinished intents would go on. A dry run
 	// needs the writer and the targets, and yet must start no effect.
 	OnlyAtRest bool
-	Env        func(name string) (string, bool) // nil means the process's
-	Log        zerolog.Logger
+	// DiskReserve is the bytes of the data folder's disk that new work must leave
+	// free. Zero means 256 MiB, or a quarter of the disk if that is less.
+	DiskReserve int64
+	Env         func(name string) (string, bool) // nil means the process's
+	Log         zerolog.Logger
 }
 
 // A Server is a running Amends.
@@ -121,9 +126,11 @@ func (s *Server) start(ctx context.Context) error {
 	if s.options.ReadOnly {
 		err = s.openForReading(ctx)
 	} else {
+		s.changing.Lock()
 		err = s.apply(ctx, config)
+		s.changing.Unlock()
 	}
-	if err != nil {
+	if err = cmp.Or(err, s.noneOpened()); err != nil {
 		return err
 	}
 	if s.stopNATS, err = s.api.ServeNATS(s.streams.Conn()); err != nil {
@@ -164,7 +171,8 @@ func (s *Server) listen(httpAddress, natsAddress string, secure *tls.Config) err
 	}
 	s.serveHTTP(listener, secure.Clone())
 	s.streams, err = streams.Start(streams.Options{
-		Dir: s.folder.path("jetstream"), Listen: natsAddress, TLS: secure, Authenticate: s.principal, Log: s.log,
+		Dir: s.folder.path("jetstream"), Listen: natsAddress, TLS: secure, Authenticate: s.principal,
+		Reserve: s.options.DiskReserve, Log: s.log,
 	})
 	if err != nil && natsAddress != "" && !free(natsAddress) {
 		return fmt.Errorf("%w\nnext: choose another port with --nats-listen, such as 127.0.0.1:0 for any free one", err)

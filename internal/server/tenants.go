@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/amends/internal/catalog"
+	"example.com/amends/internal/durable"
 	"example.com/amends/internal/rules"
 	"example.com/amends/internal/tenant"
 	"example.com/amends/projector"
@@ -53,7 +54,7 @@ func (s *Server) apply(ctx context.Context, top *catalog.Config) error {
 			s.log.Warn().Str("at", place(p)).Str("next", p.Suggestion).Msg(p.Message)
 		}
 	}
-	configs := tenantConfigs(top)
+	configs := tenantConfigs(s.withWrapped(top))
 	if only := s.options.OnlyTenant; only != "" {
 		if configs[only] == nil {
 			return fmt.Errorf("the config has no tenant %q, only %s", only, strings.Join(slices.Sorted(maps.Keys(configs)), ", "))
@@ -96,23 +97,27 @@ func (s *Server) openForReading(ctx context.Context) error {
 
 func (s *Server) open(ctx context.Context, o tenant.Options) error {
 	o.Dir, o.Streams, o.Log = s.folder.path("tenants", o.Name), s.streams, s.log
+	o.Brief = s.options.OnlyTenant != ""
 	if s.options.OnlyAtRest && s.folder.HasTenant(o.Name) {
 		if err := checkAtRest(ctx, o); err != nil {
 			return err
 		}
 	}
 	t, err := tenant.Open(ctx, o)
+	if fault, ok := errors.AsType[*tenant.Fault](err); ok && !o.ReadOnly && !o.Brief {
+		s.keepUnopened(o, fault)
+		return nil
+	}
 	if err == nil && !o.ReadOnly {
-		if err = s.provideOperator(ctx, o.Name, t); err != nil {
+		if err = errors.Join(durable.SyncDir(string(s.folder)), s.provideOperator(ctx, o.Name, t)); err != nil {
 			_ = t.Close(ctx) // the first error is the one to mend
 		}
 	}
 	if err != nil {
 		return fmt.Errorf("open %s: %w", s.folder, err)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.tenants[o.Name] = t
+	s.keep(t)
+	s.running.Go(func() { s.supervise(t, o) })
 	return nil
 }
 
@@ -176,6 +181,9 @@ func (s *Server) provideOperator(ctx context.Context, name string, t *tenant.Ten
 		if holder, ok := t.Authenticate(old); ok && holder.Role == rules.RoleOperator {
 			return os.Chmod(path, 0o600)
 		}
+	}
+	if t.Err() != nil { // it could not tell, and the token may be good
+		return nil
 	}
 	token, hash := tenant.NewToken(name)
 	if err := replaceFile(path, []byte(token+"\n")); err != nil {
