@@ -1,0 +1,108 @@
+package rig
+
+import (
+	"io"
+	"net/http"
+	"os"
+	"slices"
+
+	"example.com/amends/client"
+	"example.com/amends/internal/server"
+)
+
+// A Launch is a way to start the server other than Serve's.
+type Launch struct {
+	Under []string // a program with its arguments, which must exec the server in its own process
+	Flags []string // more flags of amends serve
+}
+
+// Launch starts the server, and does not wait for it.
+func (r *Rig) Launch(l Launch) {
+	r.T.Helper()
+	log, err := os.OpenFile(r.Path("server.log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	r.Check(err)
+	defer log.Close()
+	cmd := r.command(append([]string{"serve", "--config", "amends.yaml", "--http", "127.0.0.1:0", "--nats-listen", "127.0.0.1:0"}, l.Flags...)...)
+	if cmd.Stdout, cmd.Stderr = log, log; l.Under != nil {
+		cmd.Path, cmd.Args = Program(r.T, l.Under[0]), slices.Concat(l.Under, cmd.Args)
+	}
+	r.Check(cmd.Start())
+	exited := make(chan struct{})
+	r.process, r.exited = cmd, exited
+	go func() {
+		defer close(exited)
+		_ = cmd.Wait() // Stop looks at how it ended
+	}()
+}
+
+// ServeWith is Launch that returns once the server takes requests.
+func (r *Rig) ServeWith(l Launch) {
+	r.T.Helper()
+	r.Launch(l)
+	Eventually(r.T, "the server to be ready", func() bool {
+		if r.Exited() {
+			r.T.Fatalf("the server ended with %s", r.process.ProcessState)
+		}
+		info, ok := server.Folder(r.Path("data")).Serving()
+		if ok = ok && info.PID == r.PID(); ok {
+			r.info.Store(&info)
+		}
+		return ok
+	})
+	if r.Operator == nil {
+		r.Operator = r.OperatorOf(server.DefaultTenant)
+	}
+}
+
+// Exited reports whether the server has ended.
+func (r *Rig) Exited() bool {
+	select {
+	case <-r.exited:
+		return true
+	default:
+		return false
+	}
+}
+
+// OperatorOf returns a client with the token of a tenant's first operator.
+func (r *Rig) OperatorOf(tenant string) *client.Client {
+	r.T.Helper()
+	token, err := server.Folder(r.Path("data")).OperatorToken(tenant)
+	r.Check(err)
+	return r.Client(token)
+}
+
+// AgentOf opens a session of a tenant's default agent.
+func (r *Rig) AgentOf(tenant string) *Agent {
+	r.T.Helper()
+	s, err := r.OperatorOf(tenant).OpenSession(r.T.Context(), client.OpenSessionRequest{Agent: "default", Requester: "user-1"})
+	r.Check(err)
+	return &Agent{r.Client(s.Token), *s, r}
+}
+
+// Ready returns the answer of /readyz.
+func (r *Rig) Ready() (ready bool, text string) {
+	r.T.Helper()
+	response, err := r.http.Get(r.URL() + "/readyz")
+	r.Check(err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	r.Check(err)
+	return response.StatusCode == http.StatusOK, string(body)
+}
+
+// AwaitFault waits until /readyz says no, and returns why.
+func (r *Rig) AwaitFault() (why string) {
+	r.T.Helper()
+	Eventually(r.T, "a tenant to stop", func() (stopped bool) {
+		var ready bool
+		ready, why = r.Ready()
+		return !ready
+	})
+	return why
+}
+
+// StreamDir returns the folder of one of JetStream's streams.
+func (r *Rig) StreamDir(stream string) string {
+	return r.Path("data/jetstream/jetstream/AMENDS/streams/" + stream)
+}
