@@ -103,7 +103,7 @@ func (p *planner) step(d done) (events.UndoStep, error) {
 	}
 	fmt.Fprintf(p.hash, "%s %d %t\n", d.in.ID, d.n, step.Kept != nil)
 	if step.Kept != nil {
-		return step, nil
+		return step, nil //nolint:nilerr // a kept step is part of the plan
 	}
 	p.checker.takeBack(d)
 	p.lock(resource.Join(claims, d.in.ID))

@@ -1,0 +1,97 @@
+package sim
+
+import (
+	_ "embed"
+	"strings"
+	"sync"
+	"time"
+
+	"example.com/amends/internal/catalog"
+)
+
+//go:embed catalog.yaml
+var catalogText string
+
+// What catalog.yaml says, for the world and the oracle, which do not read it.
+const (
+	timeout     = 2 * time.Second
+	settle      = 3 * time.Second
+	keyLifetime = 30 * time.Second
+	spendMax    = 200 // cents, for each agent
+	largeCents  = 80  // a charge above it needs approval
+	mailsMax    = 2   // in any mailWindow
+	mailWindow  = 60 * time.Second
+	trusted     = "ann"                // the requester whose mails need no approval
+	withdrawnOp = "shop.charge_manual" // by the strict catalog
+)
+
+// An op is a capability as the world knows it.
+type op struct {
+	name    string
+	sets    bool // it writes fields of an item; any other write to a target adds an entry
+	guarded bool // it has reads
+	ensured bool // it has a post-condition
+	keyed   bool // the target answers a repeated key from memory
+	asks    bool // it has a look-up
+	aside   bool // it is on no agent's menu: an inverse, or the source of a bind
+}
+
+var ops = []op{
+	{name: "shop.set", sets: true, guarded: true, ensured: true},
+	{name: "shop.set_keyed", sets: true, guarded: true, keyed: true},
+	{name: "shop.set_manual", sets: true, guarded: true, ensured: true},
+	{name: "shop.set_lookup", sets: true, guarded: true, asks: true},
+	{name: "shop.set_blind", sets: true, keyed: true},
+	{name: "shop.set_when", sets: true, guarded: true},
+	{name: "shop.set_linked", sets: true, guarded: true},
+	{name: "shop.set_y", sets: true, guarded: true, ensured: true},
+	{name: "shop.set_both", sets: true, guarded: true, ensured: true},
+	{name: "shop.charge", asks: true},
+	{name: "shop.charge_manual"},
+	{name: "shop.charge_keyed", keyed: true, asks: true},
+	{name: "shop.hold", keyed: true},
+	{name: "mail.send"},
+	{name: "mail.post", asks: true},
+	{name: "records.put"},
+	{name: "records.patch"},
+	{name: "records.create"},
+	{name: "records.delete"},
+	{name: "records.get"},
+	{name: "shop.echo", aside: true},
+	{name: "shop.refund", keyed: true, aside: true},
+	{name: "shop.refund_lookup", asks: true, aside: true},
+	{name: "shop.refund_manual", aside: true},
+	{name: "shop.release", asks: true, aside: true},
+	{name: "shop.rehold", keyed: true, aside: true},
+	{name: "records.restore", aside: true},
+}
+
+func opNamed(name string) op {
+	for _, o := range ops {
+		if o.name == name {
+			return o
+		}
+	}
+	panic("sim: no op is named " + name)
+}
+
+func (o op) target() string { return o.name[:strings.IndexByte(o.name, '.')] }
+func (o op) local() bool    { return o.target() == catalog.Records }
+func (o op) charges() bool  { return strings.HasPrefix(o.name, "shop.charge") }
+func (o op) adds() bool     { return !o.sets && !o.local() && o.name != "shop.echo" }
+
+// catalogs returns the usual version and a stricter one, which withdraws one
+// capability, redefines another, lowers a budget and adds a tripwire.
+var catalogs = sync.OnceValue(func() (both [2]*catalog.Catalog) {
+	strict := strings.NewReplacer(
+		", "+withdrawnOp+"]", "]", "delay: 1s", "delay: 2s", "limit: 200", "limit: 120", "concurrency: 3", "concurrency: 1",
+	).Replace(catalogText) + "  tripwires: [{name: failing, \"on\": failures, count: 2, per: agent}]\n"
+	for i, text := range []string{catalogText, strict} {
+		config, err := catalog.Parse("catalog.yaml", []byte(text), func(string) (string, bool) { return "", false })
+		if err != nil {
+			panic(err)
+		}
+		both[i] = config.Catalog
+	}
+	return both
+})
