@@ -33,6 +33,7 @@ type connection struct {
 	http        *http.Client
 	client      *client.Client
 	own         *server.Server // nil if a server was running
+	leave       func()         // lets a server that wrap started stop
 }
 
 // A reply is an answer, and the JSON that it came as.

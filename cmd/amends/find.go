@@ -19,6 +19,7 @@ import (
 	"example.com/amends/internal/render"
 	"example.com/amends/internal/server"
 	"example.com/amends/internal/tenant"
+	"example.com/amends/internal/wrap"
 )
 
 const (
@@ -37,8 +38,9 @@ var reads, writes = access{}, access{write: true}
 
 // withLedger finds the ledger, or opens it for as long as use runs.
 func (a *app) withLedger(ctx context.Context, how access, use func(*connection) error) error {
-	c := &connection{app: a, access: how, url: a.url, token: a.token}
+	c := &connection{app: a, access: how, url: a.url, token: a.token, leave: func() {}}
 	err := c.find(ctx)
+	defer c.leave()
 	if err == nil {
 		c.client, err = client.New(c.url, c.token, client.WithHTTPClient(c.http))
 	}
@@ -86,6 +88,7 @@ func (c *connection) find(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	c.leave = wrap.Visit(ctx, folder)
 	info, serving := folder.Serving()
 	if !serving {
 		c.own, err = server.Start(ctx, c.ownOptions(folder))

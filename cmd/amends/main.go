@@ -116,16 +116,17 @@ Exit codes: 0 done; 1 refused, unwound or failed; 2 wrong usage; 3 not settled y
 		}
 	}
 	section("Set up", a.demoCommand(), a.initCommand(), a.checkCommand(), a.serveCommand(), a.statusCommand())
+	section("Connect agents", a.wrapCommand(), a.mcpCommand())
 	section("Run intents", a.submitCommand(), a.showCommand(), a.cancelCommand(), a.capabilitiesCommand(),
 		group(root, "records", "Read and import records", a.recordsGetCommand, a.recordsListCommand, a.recordsImportCommand))
-	section("Decide", a.attentionCommand(), a.approveCommand(), a.denyCommand(), a.resolveCommand(), a.haltCommand(), a.resumeCommand())
+	section("Decide", a.consoleCommand(), a.attentionCommand(), a.approveCommand(), a.denyCommand(), a.resolveCommand(), a.haltCommand(), a.resumeCommand())
 	section("Go back", a.undoCommand(), a.savepointCommand(), a.savepointsCommand(), a.restoreCommand())
 	section("Audit", a.logCommand(), a.historyCommand(), a.tailCommand(), a.driftCommand(), a.exportCommand(), a.headCommand(), a.verifyCommand())
 	section("Maintain", a.backupCommand(), a.rebuildCommand())
 	section("Grant access", a.eraseCommand(),
 		group(root, "token", "Create and revoke tokens", a.tokenCreateCommand, a.tokenRevokeCommand),
 		group(root, "session", "Open, show and close agents' sessions", a.sessionOpenCommand, a.sessionShowCommand, a.sessionCloseCommand))
-	root.AddCommand(a.versionCommand())
+	root.AddCommand(a.versionCommand(), a.keepCommand())
 	return root
 }
 

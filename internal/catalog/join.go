@@ -2,66 +2,84 @@ package catalog
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 )
 
-// Join returns c with the targets, capabilities, agents and policy of another
-// file added. The requesters, limits and tenants stay those of c.
-func (c *Config) Join(part *Config) (*Config, error) {
-	var whole, more spec
-	if err := json.Unmarshal(c.Catalog.Stored, &whole); err != nil {
-		return nil, err
-	}
-	if err := json.Unmarshal(part.Catalog.Stored, &more); err != nil {
-		return nil, err
-	}
-	taken := slices.Concat(
-		add(&whole.Targets, more.Targets), add(&whole.Capabilities, more.Capabilities), add(&whole.Agents, more.Agents))
-	for _, name := range more.Policy.names() {
-		if slices.Contains(whole.Policy.names(), name) {
-			taken = append(taken, name)
-		}
-	}
-	if len(taken) > 0 {
-		return nil, fmt.Errorf("%s uses the name %q, which another config file has taken; rename one of them", part.Path, taken[0])
-	}
-	whole.Policy.Rules = append(whole.Policy.Rules, more.Policy.Rules...)
-	whole.Policy.Budgets = append(whole.Policy.Budgets, more.Policy.Budgets...)
-	whole.Policy.Tripwires = append(whole.Policy.Tripwires, more.Policy.Tripwires...)
-
-	joined := *c
+// Join returns c with the targets, capabilities, agents and policy of other
+// files added. The requesters, limits and tenants stay those of c. The config is
+// usable even with an error, which names the files that were left out.
+func (c *Config) Join(parts ...*Config) (*Config, error) {
+	whole, joined := c.spec(), *c
 	joined.Connections = maps.Clone(c.Connections)
-	add(&joined.Connections, part.Connections)
+	var faults []error
+	for _, part := range parts {
+		more := part.spec()
+		taken := whole.names()
+		if i := slices.IndexFunc(more.names(), func(name string) bool { return slices.Contains(taken, name) }); i >= 0 {
+			faults = append(faults, fmt.Errorf("%s has the %s, as another config file does; rename one of them", part.Path, more.names()[i]))
+			continue
+		}
+		add(&whole.Targets, more.Targets)
+		add(&whole.Agents, more.Agents)
+		add(&joined.Connections, part.Connections)
+		maps.DeleteFunc(more.Capabilities, func(op string, _ capabilitySpec) bool { return more.targetType(op) == Records })
+		add(&whole.Capabilities, more.Capabilities)
+		for _, rule := range more.Policy.Rules {
+			rule.Ops = part.Catalog.ownOps(rule.Ops)
+			whole.Policy.Rules = append(whole.Policy.Rules, rule)
+		}
+		for _, budget := range more.Policy.Budgets {
+			budget.Ops = part.Catalog.ownOps(budget.Ops)
+			whole.Policy.Budgets = append(whole.Policy.Budgets, budget)
+		}
+		whole.Policy.Tripwires = append(whole.Policy.Tripwires, more.Policy.Tripwires...)
+	}
 	var err error
-	joined.Catalog, err = Restore(canonical(whole))
-	return &joined, err
+	if joined.Catalog, err = Restore(canonical(whole)); err != nil {
+		return c, err
+	}
+	return &joined, errors.Join(faults...)
 }
 
-// add copies entries into a map, and returns the names that it already had.
-func add[V any](into *map[string]V, more map[string]V) (taken []string) {
-	for _, name := range keys(more) {
-		if *into == nil {
-			*into = map[string]V{}
-		}
-		if _, ok := (*into)[name]; ok {
-			taken = append(taken, name)
-		}
-		(*into)[name] = more[name]
+// spec returns what a config stores.
+func (c *Config) spec() (s spec) {
+	if err := json.Unmarshal(c.Catalog.Stored, &s); err != nil {
+		panic(fmt.Sprintf("catalog: a catalog was built from its stored bytes: %v", err))
 	}
-	return taken
+	return s
 }
 
-func (p policySpec) names() (names []string) {
-	for _, rule := range p.Rules {
-		names = append(names, rule.Name)
+// ownOps spells patterns out, so that a waiver of "*" in one file waives nothing in another.
+func (c *Catalog) ownOps(patterns textSet) textSet {
+	return slices.DeleteFunc(c.Ops(Patterns(patterns)), func(op string) bool { return c.Capabilities[op].Target.Type == Records })
+}
+
+func add[V any](into *map[string]V, more map[string]V) {
+	if *into == nil {
+		*into = map[string]V{}
 	}
-	for _, budget := range p.Budgets {
-		names = append(names, budget.Name)
+	maps.Copy(*into, more)
+}
+
+// names lists what no two joined files may share.
+func (s *spec) names() (names []string) {
+	for _, name := range keys(s.Targets) {
+		names = append(names, "target "+name)
 	}
-	for _, tripwire := range p.Tripwires {
-		names = append(names, tripwire.Name)
+	for _, name := range keys(s.Agents) {
+		names = append(names, "agent "+name)
+	}
+	for _, rule := range s.Policy.Rules {
+		names = append(names, "policy entry "+rule.Name)
+	}
+	for _, budget := range s.Policy.Budgets {
+		names = append(names, "policy entry "+budget.Name)
+	}
+	for _, tripwire := range s.Policy.Tripwires {
+		names = append(names, "policy entry "+tripwire.Name)
 	}
 	return names
 }

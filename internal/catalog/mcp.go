@@ -3,6 +3,7 @@ package catalog
 import (
 	"encoding/json"
 	"net/url"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -18,6 +19,7 @@ var (
 
 	// credentialVariable is wider than credentialName, for an environment that nobody has gone through.
 	credentialVariable = regexp.MustCompile(`(?i)token|secret|passw|credential|(api|access|private)_?key|_(pat|dsn)$`)
+	switchValue        = regexp.MustCompile(`(?i)^([01]|true|false|yes|no|on|off)$`)
 	keyLike            = regexp.MustCompile(`^[\w+=.-][\w+=./-]{19,}$`)
 )
 
@@ -105,10 +107,16 @@ func variableSecrets(name, value string) []string {
 	if u, err := url.Parse(value); err == nil && u.Host != "" {
 		c.urlSecrets(u)
 	}
-	if name != "PWD" && name != "OLDPWD" && (credentialName.MatchString(name) || credentialVariable.MatchString(name)) {
+	if (credentialName.MatchString(name) || credentialVariable.MatchString(name)) && !switchValue.MatchString(value) && !isPath(name, value) {
 		c.secret(value)
 	}
 	return c.Secrets
+}
+
+// isPath reports a variable that only says where something is, as PWD and PASSWORD_STORE_DIR do.
+func isPath(name, value string) bool {
+	_, err := os.Stat(value)
+	return filepath.IsAbs(value) && (err == nil || name == "PWD" || name == "OLDPWD")
 }
 
 // ForeignSchema makes a tool's schema fit for a capability's input, by putting

@@ -8,6 +8,7 @@ import (
 
 	"example.com/amends/executor/files"
 	"example.com/amends/executor/httpapi"
+	"example.com/amends/executor/mcpserver"
 	"example.com/amends/executor/natsservice"
 	"example.com/amends/executor/postgres"
 	"example.com/amends/executor/records"
@@ -37,6 +38,8 @@ func connect(name string, c catalog.Connection, o Options) (target.Target, error
 		return files.Open(name, c.Root, o.Forbidden...)
 	case catalog.HTTP:
 		return httpapi.Open(c)
+	case catalog.MCP:
+		return mcpserver.Open(c)
 	case catalog.NATS:
 		conn, err := o.Streams.Services(o.Name)
 		if err != nil {

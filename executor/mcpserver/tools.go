@@ -1,0 +1,138 @@
+package mcpserver
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"example.com/amends/internal/catalog"
+	"example.com/amends/internal/userjson"
+)
+
+const (
+	toolsMax     = 4096
+	toolPagesMax = 256
+	listBytesMax = 32 << 20
+	// listAgeMax is how long a list is believed, since not every server tells of a change.
+	listAgeMax = time.Minute
+)
+
+// A Tool is a server's definition of one tool.
+type Tool struct {
+	Name         string          `json:"name"`
+	Description  string          `json:"description,omitempty"`
+	InputSchema  json.RawMessage `json:"inputSchema,omitempty"`
+	OutputSchema json.RawMessage `json:"outputSchema,omitempty"`
+	Annotations  json.RawMessage `json:"annotations,omitempty"`
+	Execution    json.RawMessage `json:"execution,omitempty"`
+}
+
+// Hash is what a catalog pins. It covers the name, the description, the schemas
+// and the annotations, in any key order. It leaves out $schema, which follows
+// the server's SDK rather than the tool.
+func (t Tool) Hash() string {
+	h := sha256.New()
+	for _, part := range [][]byte{userjson.String(t.Name), userjson.String(t.Description), t.InputSchema, t.OutputSchema, t.Annotations} {
+		if _, ok := userjson.Members(part); ok {
+			part = userjson.Remove(part, "/$schema")
+		}
+		if canonical, err := userjson.Canonical(part); err == nil {
+			part = canonical
+		}
+		fmt.Fprintf(h, "%d:%s", len(part), part)
+	}
+	return fmt.Sprintf("sha256:%x", h.Sum(nil))
+}
+
+// ReadOnly reports whether the server says that the tool changes nothing.
+func (t Tool) ReadOnly() bool {
+	hint, _ := userjson.Get(t.Annotations, "/readOnlyHint")
+	return string(hint) == "true"
+}
+
+// NeedsTask reports whether the tool runs only as a task, which this target does not start.
+func (t Tool) NeedsTask() bool {
+	support, _ := userjson.Get(t.Execution, "/taskSupport")
+	return string(support) == `"required"`
+}
+
+// admit says why a call may not go to the tools that a server lists now.
+func admit(call *catalog.Call, tools []Tool) error {
+	listed := false
+	for _, t := range tools {
+		if t.Name != call.Tool {
+			continue
+		}
+		if listed = true; t.NeedsTask() {
+			return fmt.Errorf("the tool %q runs only as an MCP task, which Amends does not support", t.Name)
+		}
+		if call.Pin != "" && t.Hash() != call.Pin {
+			return fmt.Errorf("the tool %q is denied, because it has changed since it was pinned; "+
+				"its hash is now %s, which an operator can pin after reading the new definition", t.Name, t.Hash())
+		}
+	}
+	if listed {
+		return nil
+	}
+	names := make([]string, len(tools))
+	for i, t := range tools {
+		names[i] = t.Name
+	}
+	return fmt.Errorf("the server lists no tool %q%s", call.Tool, userjson.Suggest(call.Tool, names))
+}
+
+func (s *Server) toolsOf(ctx context.Context, l *link) ([]Tool, error) {
+	select {
+	case l.listing <- struct{}{}:
+		defer func() { <-l.listing }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	// The flag is cleared first, so that a change during the listing causes another.
+	if l.changed.Swap(false) || time.Since(l.listedAt) > listAgeMax {
+		l.listedAt = time.Time{}
+		tools, err := s.list(ctx, l)
+		if err != nil {
+			return nil, fmt.Errorf("list the server's tools: %w", err)
+		}
+		l.tools, l.listedAt = tools, time.Now()
+	}
+	return l.tools, nil
+}
+
+func (s *Server) list(ctx context.Context, l *link) (tools []Tool, err error) {
+	cursor, size := "", 0
+	for range toolPagesMax {
+		heard, err := s.ask(ctx, l, func(ctx context.Context) error {
+			_, err := l.session.ListTools(ctx, &mcp.ListToolsParams{Cursor: cursor})
+			return err
+		})
+		if err != nil {
+			return nil, errors.New(err.Error()) // whatever became of this request, the call was not sent
+		}
+		if heard.result == nil {
+			return nil, fmt.Errorf("status %d: %s", heard.status, heard.text)
+		}
+		var page struct {
+			Tools      []Tool `json:"tools"`
+			NextCursor string `json:"nextCursor"`
+		}
+		if err := json.Unmarshal(heard.result, &page); err != nil {
+			return nil, err
+		}
+		tools, size = append(tools, page.Tools...), size+len(heard.result)
+		if len(tools) > toolsMax || size > listBytesMax {
+			break
+		}
+		if cursor = page.NextCursor; cursor == "" {
+			return slices.DeleteFunc(tools, func(t Tool) bool { return t.Name == "" }), nil
+		}
+	}
+	return nil, fmt.Errorf("the list is over the limit of %d tools, %d pages or %d MiB", toolsMax, toolPagesMax, listBytesMax>>20)
+}

@@ -1,0 +1,110 @@
+package mcp
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"example.com/amends/client"
+)
+
+// The door's own tools.
+const (
+	submitTool    = "amends_submit"
+	statusTool    = "amends_status"
+	savepointTool = "amends_savepoint"
+	undoTool      = "amends_undo"
+)
+
+// A grant is what a session may do now, by the names of its tools.
+type grant struct {
+	*client.CapabilitiesReply
+	names []string // of Capabilities, in order
+}
+
+func (v visit) grant() (grant, error) {
+	reply, err := send[client.CapabilitiesReply](v, "capabilities", client.SessionRequest{})
+	if err != nil {
+		return grant{}, err
+	}
+	g := grant{CapabilitiesReply: reply}
+	uses := map[string]int{submitTool: 1, statusTool: 1, savepointTool: 1, undoTool: 1}
+	for _, c := range reply.Capabilities {
+		name := v.options.ToolName(c.Op)
+		g.names = append(g.names, name)
+		uses[name]++
+	}
+	for i, name := range g.names {
+		if uses[name] > 1 {
+			g.names[i] = reply.Capabilities[i].Op
+		}
+	}
+	return g, nil
+}
+
+// op returns the op of a tool. Any other name stays as it is, for the ledger to take, or to refuse on the record.
+func (g grant) op(name string) string {
+	for i, listed := range g.names {
+		if listed == name {
+			return g.Capabilities[i].Op
+		}
+	}
+	return name
+}
+
+func (g grant) tools() []*sdk.Tool {
+	tools := []*sdk.Tool{}
+	for i, c := range g.Capabilities {
+		reads := c.Class == "read"
+		description := cmp.Or(c.Description, c.Op)
+		if c.Class == "irreversible" {
+			description += "\n\nThis cannot be undone, and may wait for a person's approval."
+		}
+		tools = append(tools, &sdk.Tool{
+			Name: g.names[i], Description: strings.TrimSpace(description), InputSchema: c.Input,
+			Meta:        sdk.Meta{"amends/op": c.Op, "amends/class": c.Class},
+			Annotations: &sdk.ToolAnnotations{ReadOnlyHint: reads, IdempotentHint: reads, DestructiveHint: new(!reads)},
+		})
+	}
+	own := func(name, description, schema string, hints sdk.ToolAnnotations) {
+		tools = append(tools, &sdk.Tool{Name: name, Description: description, InputSchema: json.RawMessage(schema), Annotations: &hints})
+	}
+	own(submitTool, "Run several tool calls as one unit: all of them take effect, or those that did are taken back.",
+		submitSchema, sdk.ToolAnnotations{DestructiveHint: new(true)})
+	own(statusTool, "Show what became of an intent, such as a call that waits for approval, with its result once it has one.",
+		statusSchema, sdk.ToolAnnotations{ReadOnlyHint: true, IdempotentHint: true, DestructiveHint: new(false)})
+	if g.Undo {
+		own(savepointTool, "Name the present, so that "+undoTool+" can return to it.", savepointSchema, sdk.ToolAnnotations{DestructiveHint: new(false)})
+		own(undoTool, "Take back your own earlier calls. Give exactly one of intent, last and savepoint. It refuses to overwrite a later change.",
+			undoSchema, sdk.ToolAnnotations{DestructiveHint: new(true)})
+	}
+	return tools
+}
+
+const (
+	keyProperty    = `"key": {"type": "string", "description": "A name of your choice for this request. Sent again with the same key, it is not done twice."}`
+	dryRunProperty = `"dry_run": {"type": "boolean", "description": "Check it, and change nothing."}`
+	noteProperty   = `"note": {"type": "string", "description": "Why, for the record and for whoever approves."}`
+
+	submitSchema = `{"type": "object", "required": ["steps"], "additionalProperties": false, "properties": {
+		"steps": {"type": "array", "minItems": 1, "items": {"type": "object", "required": ["op"], "additionalProperties": false, "properties": {
+			"op": {"type": "string", "description": "The name of one of the other tools, not one that starts with amends_."},
+			"args": {"type": "object", "description": "Its arguments."},
+			"name": {"type": "string", "description": "A name by which a later step's bind refers to this one."},
+			"bind": {"type": "object", "additionalProperties": {"type": "string"},
+				"description": "Copies from earlier results into args: {\"/pointer/in/args\": \"NAME/pointer/in/result\"}."}}}},
+		` + keyProperty + `, ` + noteProperty + `, ` + dryRunProperty + `}}`
+
+	statusSchema = `{"type": "object", "required": ["intent"], "additionalProperties": false, "properties": {
+		"intent": {"type": "string", "description": "The intent's id."}}}`
+
+	savepointSchema = `{"type": "object", "required": ["name"], "additionalProperties": false, "properties": {"name": {"type": "string"}}}`
+
+	undoSchema = `{"type": "object", "additionalProperties": false, "properties": {
+		"intent": {"type": "string", "description": "The id of the intent to take back."},
+		"last": {"type": "integer", "minimum": 1, "description": "How many of your latest writes to take back."},
+		"savepoint": {"type": "string", "description": "Take back all that you did after this savepoint."},
+		` + keyProperty + `, ` + noteProperty + `, ` + dryRunProperty + `}}`
+)

@@ -1,0 +1,44 @@
+package server
+
+import (
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"example.com/amends/internal/mcp"
+	"example.com/amends/internal/rules"
+)
+
+// mcpHandler serves /mcp to the holders of sessions' tokens.
+func (s *Server) mcpHandler() http.Handler {
+	door := mcp.New(mcp.Options{Call: s.api.Call}).Handler()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if foreign(r) {
+			reject(w, http.StatusForbidden, rules.CodeForbidden, "the request's Host or Origin is not this server's")
+			return
+		}
+		switch t, holder := s.caller(w, r); {
+		case t == nil:
+		case holder.Role != rules.RoleAgent:
+			reject(w, http.StatusForbidden, rules.CodeForbidden, "/mcp takes a session's token; get one with `amends session open`")
+		default:
+			door.ServeHTTP(w, r)
+		}
+	})
+}
+
+// foreign reports a request that a web page may have sent: from another origin,
+// or to a name of its own that it has pointed at loopback.
+func foreign(r *http.Request) bool {
+	if origin := r.Header.Get("Origin"); origin != "" {
+		if u, err := url.Parse(origin); err != nil || !strings.EqualFold(u.Host, r.Host) {
+			return true
+		}
+	}
+	local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	host := (&url.URL{Host: r.Host}).Hostname()
+	ip, _ := netip.ParseAddr(host)
+	return local != nil && local.IP.IsLoopback() && !ip.IsLoopback() && !strings.EqualFold(host, "localhost")
+}

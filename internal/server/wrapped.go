@@ -1,0 +1,89 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"example.com/amends/internal/catalog"
+	"example.com/amends/internal/rules"
+	"example.com/amends/internal/tenant"
+	"example.com/amends/projector"
+)
+
+// ReloadPath is where an operator of the default tenant POSTs to have the config read again.
+const ReloadPath = "/v1/reload"
+
+// Wrapped is where `amends wrap` keeps a config file for each server that it wraps.
+func (f Folder) Wrapped() string { return f.path("wrapped") }
+
+// withWrapped adds the wrapped servers to the default tenant. One whose file
+// has mistakes is left out, so that it stops no other.
+func (s *Server) withWrapped(top *catalog.Config) *catalog.Config {
+	files, err := os.ReadDir(s.folder.Wrapped())
+	if errors.Is(err, fs.ErrNotExist) {
+		return top
+	}
+	env, faults := s.options.Env, []error{err}
+	if env == nil {
+		env = os.LookupEnv
+	}
+	var parts []*catalog.Config
+	for _, file := range files {
+		if filepath.Ext(file.Name()) != ".yaml" {
+			continue
+		}
+		if part, err := catalog.Load(filepath.Join(s.folder.Wrapped(), file.Name()), env); err != nil {
+			faults = append(faults, err)
+		} else {
+			parts = append(parts, part)
+		}
+	}
+	joined, err := top.Join(parts...)
+	if err := errors.Join(append(faults, err)...); err != nil {
+		s.log.Warn().Err(err).Msg("a wrapped server is left out")
+	}
+	return joined
+}
+
+// reloadRequest is Reload that also works for a server without a config file.
+func (s *Server) reloadRequest(w http.ResponseWriter, r *http.Request) {
+	t, holder := s.caller(w, r)
+	if t == nil {
+		return
+	}
+	if holder.Role != rules.RoleOperator || tenant.TenantOf(bearer(r)) != DefaultTenant || s.options.ReadOnly {
+		reject(w, http.StatusForbidden, rules.CodeForbidden, "only an operator of the default tenant may reload the config of a running server")
+		return
+	}
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	var err error
+	if s.options.ConfigPath != "" || s.stopping.Err() != nil {
+		err = s.reload(s.stopping)
+	} else {
+		err = s.apply(s.stopping, catalog.Default())
+	}
+	if err != nil {
+		reject(w, http.StatusConflict, rules.CodeInvalid, err.Error())
+		return
+	}
+	w.WriteHeader(http.StatusNoContent)
+}
+
+// AtRest reports whether every unfinished intent waits for a person.
+func (s *Server) AtRest(ctx context.Context) bool {
+	moving := false
+	for _, t := range s.openTenants() {
+		// A tenant that cannot be read has stopped, and nothing moves in it.
+		_ = t.View(ctx, func(v *projector.View) error {
+			moving = moving || slices.ContainsFunc(v.Live(), func(in *rules.Intent) bool { return in.Approval == nil && in.Stuck == nil && !in.At.Person })
+			return nil
+		})
+	}
+	return !moving
+}

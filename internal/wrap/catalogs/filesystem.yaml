@@ -1,0 +1,214 @@
+# Written for @modelcontextprotocol/server-filesystem 2026.8.31.
+x-pins:
+  - &pin_read_file sha256:9e2277643eb6848fd168d05ee005d8d0c7539f046af7105d5a0e3f8e3b379d7f
+  - &pin_read_text_file sha256:0f65033a68d1b02faf7f7b91f50d15701745f621ff4407b4a77bba95c96a59ea
+  - &pin_read_media_file sha256:0260bf37da9c7efb2ff988a0f5f664775cb707185d7a64f08e52a02593b594e0
+  - &pin_read_multiple_files sha256:44fc54b519960af397cf626eaaaae005722e951b6526eabf78beed62c5ce47be
+  - &pin_write_file sha256:572236402ffde41f5928604f73cb3467b552c08d89741b77c80eeae286862ff7
+  - &pin_edit_file sha256:d01186525f18e39d076129cf790723ea4675b88e8784d5f0768e815f6143f882
+  - &pin_create_directory sha256:3447d6a4a3f437a49daae0664678da444e3a60881e1445aa3ca242f1fd4cbcf9
+  - &pin_list_directory sha256:9b8ae9b94e3e32e10d3dd3aa1325bbb9c174090deeeefe0667f14ab2993ad233
+  - &pin_list_directory_with_sizes sha256:7ab8f6088731b4b33d4574d97365c8621c02113dbbe7d72f59f577e42e13f174
+  - &pin_directory_tree sha256:d611056dcac56141e35382f118ebf0a3ab1add055fb615d57abe9c54adff0ba5
+  - &pin_move_file sha256:4d5691237a0ad245edd42d0d9ef955e46dfc005c77371b907e04e8d2f3993d08
+  - &pin_search_files sha256:a6696c45aa93d12bc69af07386635cd816449e9158fe6c7d1386579b55fb52a5
+  - &pin_get_file_info sha256:cb2302516c95fda02acab05143ee4fd2b43155e282815e1939e0c869bb10c494
+  - &pin_list_allowed_directories sha256:b93a5fb5de56d802643219cb18fdae5346f8f02ced214b12a35531bb23b69240
+
+x-parts:
+  missing: &missing reply.status == 422 && reply.body.startsWith('ENOENT:')
+  info: &info
+    absent: *missing
+    value: >-
+      reply.body.structuredContent.content.contains('isDirectory: true') ? {'directory': true, 'size': 0}
+      : {'directory': false, 'size': int(reply.body.structuredContent.content.split('\n')[0].substring(6))}
+  # No tool returns a real path, but the error for listing what is not a folder has it.
+  real: &real
+    once: true
+    found: >-
+      reply.status == 422 && reply.body.matches("^E(NOENT|NOTDIR): [a-z ]+, scandir '")
+    value: >-
+      reply.body.substring(reply.body.indexOf("'") + 1, size(reply.body) - (reply.body.endsWith("/.amends-probe'") ? 15 : 1))
+  read_info: &read_info
+    <<: *info
+    name: info
+    once: true
+    call: {tool: get_file_info, pin: *pin_get_file_info, args: {path: "${{ args.path }}"}}
+  read_path: &read_path
+    <<: *real
+    name: path
+    call:
+      tool: list_directory
+      pin: *pin_list_directory
+      args: {path: "${{ args.path + (before.info != null && before.info.directory ? '/.amends-probe' : '') }}"}
+  # The server cannot delete, so what a step created is moved here.
+  read_trash: &read_trash
+    name: trash
+    once: true
+    when: before.info == null
+    call: {tool: list_allowed_directories, pin: *pin_list_allowed_directories}
+    value: >-
+      reply.body.structuredContent.content.split('\n').filter(root, root != '' && before.path.startsWith(root + '/'))[0] + '/.amends-trash'
+  text_call: &text_call {tool: read_text_file, pin: *pin_read_text_file, args: {path: "${{ before.path }}"}}
+  read_file: &read_file
+    name: file
+    when: before.info == null || before.info.size <= 4194304
+    call: *text_call
+    absent: *missing
+    value: reply.body.structuredContent.content
+  # Bytes that are not UTF-8 are read as U+FFFD, and no tool writes them back.
+  unrestorable: &unrestorable >-
+    The file is binary, is over 4 MiB or holds one of the server's credentials, so its content cannot be written back.
+  confirmed: &confirmed >-
+    {'content': [{'type': 'text', 'text': 'Done. The reply was lost, and the change was confirmed by reading.'}]}
+
+capabilities:
+  TARGET.read_file: {<<: *tool_read_file, class: read}
+  TARGET.read_text_file: {<<: *tool_read_text_file, class: read}
+  TARGET.read_media_file: {<<: *tool_read_media_file, class: read}
+  TARGET.read_multiple_files: {<<: *tool_read_multiple_files, class: read}
+  TARGET.list_directory: {<<: *tool_list_directory, class: read}
+  TARGET.list_directory_with_sizes: {<<: *tool_list_directory_with_sizes, class: read}
+  TARGET.directory_tree: {<<: *tool_directory_tree, class: read}
+  TARGET.search_files: {<<: *tool_search_files, class: read}
+  TARGET.get_file_info: {<<: *tool_get_file_info, class: read}
+  TARGET.list_allowed_directories: {<<: *tool_list_allowed_directories, class: read}
+
+  TARGET.write_file:
+    <<: *tool_write_file
+    class: reversible
+    cannot_undo: *unrestorable
+    resources: [{name: files, path: before.path}]
+    reads: [*read_info, *read_path, *read_trash, *read_file]
+    retry: lookup
+    lookup:
+      call: *text_call
+      applied: reply.status == 200 && reply.body.structuredContent.content == args.content
+      absent: >-
+        reply.status == 200 ? before.file != args.content && reply.body.structuredContent.content == before.file
+        : before.info == null && reply.body.startsWith('ENOENT:')
+      result: *confirmed
+    inverse:
+      when: >-
+        before.info == null || before.file != null &&
+        !before.file.contains('\ufffd') && !before.file.contains('\u0000') && !before.file.contains('[struck by amends]')
+      restores: before.info != null
+      calls:
+        - op: TARGET.write_file
+          each: "before.info != null ? [1] : []"
+          args: {path: "${{ before.path }}", content: "${{ before.file }}"}
+        - op: TARGET.open_trash
+          each: "before.info == null ? [1] : []"
+          args: {path: "${{ before.trash }}/${{ step.key }}"}
+        - op: TARGET.move_file
+          each: "before.info == null ? [1] : []"
+          args:
+            source: ${{ before.path }}
+            destination: ${{ before.trash }}/${{ step.key }}/${{ before.path.split('/').last().value() }}
+
+  # The inverse writes the old text whole: an edit turns CRLF into LF, and swapping its texts may hit another place.
+  TARGET.edit_file:
+    <<: *tool_edit_file
+    class: reversible
+    cannot_undo: *unrestorable
+    resources: [{name: files, path: before.path}]
+    reads: [*read_info, *read_path, *read_file]
+    retry: lookup
+    lookup:
+      call: *text_call
+      applied: >-
+        reply.status == 200 && before.file != null && reply.body.structuredContent.content != before.file &&
+        args.edits.all(edit, reply.body.structuredContent.content.contains(edit.newText))
+      absent: >-
+        reply.status == 200 ? reply.body.structuredContent.content == before.file
+        : before.info == null && reply.body.startsWith('ENOENT:')
+      result: *confirmed
+    inverse:
+      when: >-
+        args.?dryRun.orValue(false) || before.info == null || before.file != null &&
+        !before.file.contains('\ufffd') && !before.file.contains('\u0000') && !before.file.contains('[struck by amends]')
+      calls:
+        - op: TARGET.write_file
+          each: "before.file != null && !args.?dryRun.orValue(false) ? [1] : []"
+          args: {path: "${{ before.path }}", content: "${{ before.file }}"}
+
+  # Given a symlink, the server moves what it points to, so the way back is between real paths.
+  TARGET.move_file:
+    <<: *tool_move_file
+    class: reversible
+    resources: [{name: files, path: before.source}, {name: files, path: before.destination}]
+    reads:
+      - {<<: *info, name: source_info, once: true, call: {tool: get_file_info, pin: *pin_get_file_info, args: {path: "${{ args.source }}"}}}
+      - <<: *real
+        name: source
+        call:
+          tool: list_directory
+          pin: *pin_list_directory
+          args: {path: "${{ args.source + (before.source_info != null && before.source_info.directory ? '/.amends-probe' : '') }}"}
+      - {<<: *info, name: destination_info, once: true, call: {tool: get_file_info, pin: *pin_get_file_info, args: {path: "${{ args.destination }}"}}}
+      - <<: *real
+        name: destination
+        call:
+          tool: list_directory
+          pin: *pin_list_directory
+          args: {path: "${{ args.destination + (before.destination_info != null && before.destination_info.directory ? '/.amends-probe' : '') }}"}
+      - {<<: *info, name: from, call: {tool: get_file_info, pin: *pin_get_file_info, args: {path: "${{ before.source }}"}}}
+      - {<<: *info, name: to, call: {tool: get_file_info, pin: *pin_get_file_info, args: {path: "${{ before.destination }}"}}}
+    retry: lookup
+    lookup:
+      call: {tool: get_file_info, pin: *pin_get_file_info, args: {path: "${{ before.destination }}"}}
+      applied: reply.status == 200 && before.from != null && before.to == null
+      absent: "reply.status == 200 ? before.to != null : reply.body.startsWith('ENOENT:')"
+      result: *confirmed
+    inverse:
+      - {op: TARGET.move_file, args: {source: "${{ before.destination }}", destination: "${{ before.source }}"}}
+
+  # It creates missing parents too. The topmost of them is what is taken back.
+  TARGET.create_directory:
+    <<: *tool_create_directory
+    class: reversible
+    cannot_undo: It cannot be told which of the folders on this path are new.
+    resources: [{name: files, path: "before.top == null ? before.path : before.top"}]
+    reads:
+      - *read_info
+      - *read_path
+      - *read_trash
+      - name: top
+        once: true
+        when: before.info == null
+        call:
+          tool: read_multiple_files
+          pin: *pin_read_multiple_files
+          args:
+            paths: ${{ lists.range(size(before.path.split('/')) - 1).map(i, before.path.split('/').slice(0, i + 2).join('/')) }}
+        value: >-
+          lists.range(size(before.path.split('/')) - 1).map(i, before.path.split('/').slice(0, i + 2).join('/'))
+          .filter(folder, ('\n' + reply.body.structuredContent.content).contains('\n' + folder + ': Error - ENOENT:'))[0]
+      - name: tree
+        when: before.top != null
+        call: {tool: directory_tree, pin: *pin_directory_tree, args: {path: "${{ before.top }}"}}
+        absent: *missing
+        value: reply.body.structuredContent.content
+    retry: safe
+    inverse:
+      when: before.tree == null && (before.top == null || !(before.trash + '/').startsWith(before.top + '/'))
+      restores: before.top == null
+      calls:
+        - op: TARGET.open_trash
+          each: "before.top != null ? [1] : []"
+          args: {path: "${{ before.trash }}/${{ step.key }}"}
+        - op: TARGET.move_file
+          each: "before.top != null ? [1] : []"
+          args:
+            source: ${{ before.top }}
+            destination: ${{ before.trash }}/${{ step.key }}/${{ before.top.split('/').last().value() }}
+
+  # Only for inverses. The folder stays when its undo is undone.
+  TARGET.open_trash:
+    description: Make a folder in the trash, for what a step created.
+    class: compensable
+    input: {type: object, required: [path], properties: {path: {type: string}}}
+    call: {tool: create_directory, pin: *pin_create_directory, args: "${{ args }}"}
+    retry: safe
+    inverse:
+      - {op: TARGET.open_trash, each: "[]", args: {path: "${{ args.path }}"}}

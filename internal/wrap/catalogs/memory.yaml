@@ -1,0 +1,193 @@
+# Written for @modelcontextprotocol/server-memory 2026.8.31.
+#
+# Each write loads the whole file and saves it again, so calls at once lose each
+# other's work: the target's concurrency stays 1, and each write is read back.
+# Inverses come from the prior state, not from a reply, which may be lost.
+x-pins:
+  - &pin_create_entities sha256:0d5695ae298994f19acd7f988014a9b87849f274d600e14b88aeba901413547f
+  - &pin_create_relations sha256:2304e8622245835b965f35f2fc84527e847b66f195a706b822c6544a0f415fef
+  - &pin_add_observations sha256:695a54a08b69c91c178fa4349680fa0e10f321886cda80e743265cf48c7317a6
+  - &pin_delete_entities sha256:66e85464aca05e6ea4293d7f519437055904df7d9e028b475add5c2d41286e0b
+  - &pin_delete_observations sha256:14e3ee8e850f6b0748b980edad36f6473ce56da6ea9a7fb46b572dd2f524497c
+  - &pin_delete_relations sha256:084250a76735bebf454fffd599fd890bfca32020e65ec4f00804c114f8cdda34
+  - &pin_read_graph sha256:eccc36ea8f180d525c0c9e408c8004f4971aa2cab8731de07bc9d7e461ec3312
+  - &pin_search_nodes sha256:dfd71da15d2eb06ed2bcf8903769815d2277507baaed9bfadd4a1176f2a0a5f8
+  - &pin_open_nodes sha256:03ae3512e75d1ebddc4bd0fc34f857266ca13b07aeb4dd73c1aa8b3dde5028fc
+
+x-parts:
+  # What is put back goes to the end of its list, so order is left out of comparisons.
+  entities: &entities
+    name: entities
+    value: >-
+      reply.body.structuredContent.entities.sortBy(e, e.name)
+      .map(e, {'name': e.name, 'entityType': e.entityType, 'observations': e.observations, 'sorted': e.observations.sort()})
+    ignore: [/*/observations]
+  # open_nodes hides the relations of a name that has no entity.
+  graph: &graph {tool: read_graph, pin: *pin_read_graph}
+  relations: &relations
+    name: relations
+    call: *graph
+    value: >-
+      reply.body.structuredContent.relations.filter(r, r in args.relations).sortBy(r, json.encode([r.from, r.to, r.relationType]))
+  ends: &ends
+    - {each: "size(args.relations) > 32 ? [] : args.relations", name: "graph/${{ item.from }}"}
+    - {each: "size(args.relations) > 32 ? [] : args.relations", name: "graph/${{ item.to }}"}
+    - {each: "size(args.relations) > 32 ? [1] : []", name: graph}
+  confirmed: &confirmed >-
+    {'content': [{'type': 'text', 'text': 'Done. The reply was lost, and the change was confirmed by reading.'}]}
+
+capabilities:
+  TARGET.read_graph: {<<: *tool_read_graph, class: read}
+  TARGET.search_nodes: {<<: *tool_search_nodes, class: read}
+  TARGET.open_nodes: {<<: *tool_open_nodes, class: read}
+
+  # A name that exists is skipped, so it must not be deleted. Deleting a new one also removes older relations to it.
+  TARGET.create_entities:
+    <<: *tool_create_entities
+    class: reversible
+    resources:
+      - {each: "size(args.entities) > 64 ? [] : args.entities", name: "graph/${{ item.name }}"}
+      - {each: "size(args.entities) > 64 ? [1] : []", name: graph}
+    reads:
+      - <<: *entities
+        call: &created {tool: open_nodes, pin: *pin_open_nodes, args: {names: "${{ args.entities.map(e, e.name) }}"}}
+      - name: relations
+        call: *graph
+        value: >-
+          [args.entities.map(e, e.name)].map(names, reply.body.structuredContent.relations.filter(r, r.from in names || r.to in names))[0]
+          .sortBy(r, json.encode([r.from, r.to, r.relationType]))
+    ensure: "[after.entities.map(e, e.name)].all(stored, args.entities.all(e, e.name in stored))"
+    retry: lookup
+    lookup:
+      call: *created
+      applied: "[reply.body.structuredContent.entities.map(e, e.name)].all(stored, args.entities.all(e, e.name in stored))"
+      absent: >-
+        size(reply.body.structuredContent.entities) == size(before.entities) &&
+        ![before.entities.map(e, e.name)].all(stored, args.entities.all(e, e.name in stored))
+      result: *confirmed
+    inverse:
+      - op: TARGET.delete_entities
+        each: "[before.entities.map(e, e.name)].map(old, args.entities.map(e, e.name).filter(name, !(name in old))).filter(names, size(names) > 0)"
+        args: {entityNames: "${{ item }}"}
+      - {op: TARGET.create_relations, each: "[before.relations].filter(old, size(old) > 0)", args: {relations: "${{ item }}"}}
+
+  TARGET.delete_entities:
+    <<: *tool_delete_entities
+    class: reversible
+    resources:
+      - {each: "size(args.entityNames) > 64 ? [] : args.entityNames", name: "graph/${{ item }}"}
+      - {each: "size(args.entityNames) > 64 ? [1] : []", name: graph}
+    reads:
+      - {<<: *entities, call: {tool: open_nodes, pin: *pin_open_nodes, args: {names: "${{ args.entityNames }}"}}}
+      - name: relations
+        call: *graph
+        value: >-
+          reply.body.structuredContent.relations.filter(r, r.from in args.entityNames || r.to in args.entityNames)
+          .sortBy(r, json.encode([r.from, r.to, r.relationType]))
+    ensure: size(after.entities) == 0 && size(after.relations) == 0
+    retry: lookup
+    lookup:
+      call: *graph
+      applied: >-
+        !reply.body.structuredContent.entities.exists(e, e.name in args.entityNames) &&
+        !reply.body.structuredContent.relations.exists(r, r.from in args.entityNames || r.to in args.entityNames)
+      absent: >-
+        size(before.entities) + size(before.relations) > 0 &&
+        size(reply.body.structuredContent.entities.filter(e, e.name in args.entityNames)) == size(before.entities) &&
+        before.relations.all(r, r in reply.body.structuredContent.relations)
+      result: *confirmed
+    inverse:
+      - op: TARGET.create_entities
+        each: "[before.entities].filter(old, size(old) > 0)"
+        args:
+          entities: "${{ item.map(e, {'name': e.name, 'entityType': e.entityType, 'observations': e.observations}) }}"
+      - {op: TARGET.create_relations, each: "[before.relations].filter(old, size(old) > 0)", args: {relations: "${{ item }}"}}
+
+  TARGET.create_relations:
+    <<: *tool_create_relations
+    class: reversible
+    resources: *ends
+    reads: [*relations]
+    ensure: args.relations.all(r, r in after.relations)
+    retry: lookup
+    lookup:
+      call: *graph
+      applied: args.relations.all(r, r in reply.body.structuredContent.relations)
+      absent: >-
+        !args.relations.all(r, r in before.relations) &&
+        size(reply.body.structuredContent.relations.filter(r, r in args.relations)) == size(before.relations)
+      result: *confirmed
+    inverse:
+      - op: TARGET.delete_relations
+        each: "[args.relations.filter(r, !(r in before.relations))].filter(fresh, size(fresh) > 0)"
+        args: {relations: "${{ item }}"}
+
+  TARGET.delete_relations:
+    <<: *tool_delete_relations
+    class: reversible
+    resources: *ends
+    reads: [*relations]
+    ensure: size(after.relations) == 0
+    retry: lookup
+    lookup:
+      call: *graph
+      applied: "!reply.body.structuredContent.relations.exists(r, r in args.relations)"
+      absent: size(before.relations) > 0 && before.relations.all(r, r in reply.body.structuredContent.relations)
+      result: *confirmed
+    inverse:
+      - {op: TARGET.create_relations, each: "[before.relations].filter(old, size(old) > 0)", args: {relations: "${{ item }}"}}
+
+  # Where a name is stored twice, the server changes the first.
+  TARGET.add_observations:
+    <<: *tool_add_observations
+    class: reversible
+    resources:
+      - {each: "size(args.observations) > 64 ? [] : args.observations", name: "graph/${{ item.entityName }}"}
+      - {each: "size(args.observations) > 64 ? [1] : []", name: graph}
+    reads:
+      - <<: *entities
+        call: &observed {tool: open_nodes, pin: *pin_open_nodes, args: {names: "${{ args.observations.map(o, o.entityName) }}"}}
+    ensure: args.observations.all(o, after.entities.exists(e, e.name == o.entityName && o.contents.all(c, c in e.observations)))
+    retry: lookup
+    lookup:
+      call: *observed
+      applied: >-
+        args.observations.all(o, reply.body.structuredContent.entities.exists(e, e.name == o.entityName && o.contents.all(c, c in e.observations)))
+      absent: >-
+        reply.body.structuredContent.entities.sortBy(e, e.name).map(e, e.observations) == before.entities.map(e, e.observations) &&
+        !args.observations.all(o, before.entities.exists(e, e.name == o.entityName && o.contents.all(c, c in e.observations)))
+      result: *confirmed
+    inverse:
+      - op: TARGET.delete_observations
+        args:
+          deletions: >-
+            ${{ args.observations.filter(o, before.entities.exists(e, e.name == o.entityName)).map(o, {'entityName': o.entityName,
+            'observations': o.contents.filter(c, !(c in before.entities.filter(e, e.name == o.entityName)[0].observations))}) }}
+
+  TARGET.delete_observations:
+    <<: *tool_delete_observations
+    class: reversible
+    resources:
+      - {each: "size(args.deletions) > 64 ? [] : args.deletions", name: "graph/${{ item.entityName }}"}
+      - {each: "size(args.deletions) > 64 ? [1] : []", name: graph}
+    reads:
+      - <<: *entities
+        call: &pruned {tool: open_nodes, pin: *pin_open_nodes, args: {names: "${{ args.deletions.map(d, d.entityName) }}"}}
+    ensure: >-
+      args.deletions.all(d, after.entities.filter(e, e.name == d.entityName).first()
+      .optMap(e, !e.observations.exists(c, c in d.observations)).orValue(true))
+    retry: lookup
+    lookup:
+      call: *pruned
+      applied: >-
+        !args.deletions.exists(d, reply.body.structuredContent.entities.exists(e, e.name == d.entityName && e.observations.exists(c, c in d.observations)))
+      absent: >-
+        reply.body.structuredContent.entities.sortBy(e, e.name).map(e, e.observations) == before.entities.map(e, e.observations) &&
+        args.deletions.exists(d, before.entities.exists(e, e.name == d.entityName && e.observations.exists(c, c in d.observations)))
+      result: *confirmed
+    inverse:
+      - op: TARGET.add_observations
+        args:
+          observations: >-
+            ${{ args.deletions.filter(d, before.entities.exists(e, e.name == d.entityName)).map(d, {'entityName': d.entityName,
+            'contents': before.entities.filter(e, e.name == d.entityName)[0].observations.filter(c, c in d.observations)}) }}

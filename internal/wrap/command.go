@@ -1,0 +1,169 @@
+// Package wrap puts the ledger between an MCP client and a server's command,
+// with no config: it writes the server's catalog into the data folder, and keeps
+// a ledger running there for as long as anyone uses it.
+package wrap
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"example.com/amends/executor/mcpserver"
+	"example.com/amends/internal/catalog"
+	"example.com/amends/internal/declared"
+	"example.com/amends/internal/expr"
+	"example.com/amends/internal/userjson"
+)
+
+const (
+	memoryFileVariable = "MEMORY_FILE_PATH"
+	rootsTool          = "list_allowed_directories"
+
+	// secretBytesMin keeps a short value from being struck out of a schema, where it stands by chance.
+	secretBytesMin = 8
+)
+
+// incidental variables tell how a command was launched, not what it works on.
+var incidental = regexp.MustCompile(`^(_|PWD|OLDPWD|PATH|SHLVL|COLUMNS|LINES|DISPLAY|WINDOWID|STY|COLORTERM|INVOCATION_ID|JOURNAL_STREAM|SECURITYSESSIONID|` +
+	`(TERM|ITERM|TMUX|SSH|GPG|DBUS|XDG_SESSION|WAYLAND|GNOME|KITTY|WEZTERM|VSCODE|CLAUDE_CODE|XPC|__CF).*)$`)
+
+// A Command is an MCP server as its client would have started it.
+type Command struct {
+	Words []string
+	Dir   string
+	Env   map[string]string
+}
+
+// NewCommand returns words as this process would run them, less Amends' own variables.
+func NewCommand(words []string) (Command, error) {
+	c := Command{Words: words, Env: map[string]string{}}
+	for _, entry := range os.Environ() {
+		if name, value, _ := strings.Cut(entry, "="); name != "" && !strings.HasPrefix(name, "AMENDS_") {
+			c.Env[name] = value
+		}
+	}
+	var err error
+	c.Dir, err = os.Getwd()
+	return c, err
+}
+
+func (c Command) secrets() []string {
+	return catalog.EnvSecrets(c.Env, append([]string{c.Dir}, c.Words...))
+}
+
+// public takes the command's credentials out of text that is bound for the ledger.
+func (c Command) public(text string) string {
+	return declared.Strike(text, slices.DeleteFunc(c.secrets(), func(secret string) bool { return len(secret) < secretBytesMin }))
+}
+
+// A Survey is what a server says of itself.
+type Survey struct {
+	Command
+	listing mcpserver.Listing
+	roots   []string // the folders that it serves, if it is a filesystem server
+}
+
+// Survey starts the server, asks what it offers, and ends it.
+func (c Command) Survey(ctx context.Context) (*Survey, error) {
+	server := mcpserver.NewServer(catalog.Connection{Type: catalog.MCP, Command: c.Words, Dir: c.Dir, Env: c.Env})
+	defer server.Close()
+	s := &Survey{Command: c}
+	var err error
+	if s.listing, err = server.List(ctx); err == nil {
+		err = s.findRoots(ctx, server)
+	}
+	if err != nil {
+		return nil, errors.New(declared.Strike(err.Error(), c.secrets()) + "\nnext: check that the command runs by itself, and speaks MCP on stdin and stdout")
+	}
+	s.listing.Name = c.public(s.listing.Name)
+	return s, nil
+}
+
+func (s *Survey) findRoots(ctx context.Context, server *mcpserver.Server) error {
+	if !slices.ContainsFunc(s.listing.Tools, func(t mcpserver.Tool) bool { return t.Name == rootsTool }) {
+		return nil
+	}
+	reply, err := server.Send(ctx, &catalog.Call{Tool: rootsTool}, expr.Scope{})
+	if err != nil {
+		return fmt.Errorf("ask which folders the server may reach: %w", err)
+	}
+	value, _ := userjson.Get(reply.Body, "/content/0/text")
+	text, _ := userjson.Text(value)
+	s.roots = slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool { return !filepath.IsAbs(line) })
+	return nil
+}
+
+// KeepsOut fails if the server could reach a path, or part of it, that decides what agents may do.
+func (s *Survey) KeepsOut(what, path, next string) error {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return err
+	}
+	for _, root := range s.roots {
+		// Both spellings count, since whoever can replace a symlink decides where it leads.
+		if overlap(root, path) || overlap(followed(root), followed(path)) {
+			return fmt.Errorf("the server may reach %s, and so %s %s, where an agent could approve its own calls\nnext: %s", root, what, path, next)
+		}
+	}
+	return nil
+}
+
+// followed resolves the symlinks in as much of an absolute path as exists.
+func followed(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(followed(parent), filepath.Base(path))
+	}
+	return path
+}
+
+func overlap(a, b string) bool {
+	a, b = strings.TrimSuffix(a, "/")+"/", strings.TrimSuffix(b, "/")+"/"
+	return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
+}
+
+// Catalog returns a config that serves the server, for a person to start from.
+func (s *Survey) Catalog(askAll bool) string {
+	return draft{Command: s.Command, listing: s.listing, target: targetName(s.listing, func(string) bool { return false }), askAll: askAll}.text()
+}
+
+func targetName(l mcpserver.Listing, taken func(string) bool) string {
+	name, _ := recognise(l.Tools)
+	if name == "" {
+		name = strings.ToLower(l.Name[strings.LastIndexByte(l.Name, '/')+1:])
+		name = name[:min(len(name), nameBytesMax-len(agentOf("")))]
+	}
+	return unusedName(name, func(name string) bool { return name == catalog.Records || taken(name) })
+}
+
+// identity is the same for two runs that work on the same thing with the same
+// authority. For an unknown server, any variable may decide either.
+func (s *Survey) identity(kind string) string {
+	settings := maps.Clone(s.Env)
+	maps.DeleteFunc(settings, func(name, _ string) bool {
+		return kind == Filesystem || kind == Memory && name != memoryFileVariable || incidental.MatchString(name)
+	})
+	return digest(struct {
+		Words, Roots []string
+		Dir          string
+		Settings     map[string]string
+	}{s.Words, s.roots, s.Dir, settings})
+}
+
+func digest(value any) string {
+	text, err := json.Marshal(value)
+	if err != nil {
+		panic(fmt.Sprintf("wrap: text and lists of it encode: %v", err))
+	}
+	return fmt.Sprintf("%.16x", sha256.Sum256(text))
+}
