@@ -29,10 +29,10 @@ type shop struct {
 	*targettest.Database
 }
 
-func newShop(t *testing.T, tables, schema string, more ...string) shop {
+func newShop(t *testing.T, tables, schema string) shop {
 	db := targettest.Postgres(t)
 	db.SQL(schema)
-	return shop{open(t, db.URL(), tables, more...), db}
+	return shop{open(t, db.URL(), tables), db}
 }
 
 func open(t *testing.T, url, tables string, more ...string) *targettest.Driver {

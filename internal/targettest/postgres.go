@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -112,9 +111,6 @@ const serve = `
 	{ "$1/postgres" -D data -h 127.0.0.1 -p "$2" -k '' -F -c max_connections=200 -c TimeZone=Asia/Kolkata -c DateStyle='SQL, DMY' -c extra_float_digits=0 &
 	read -r _; kill -QUIT $!; wait; rm -rf "$3"; }`
 
-// lifeline is the server's input. It is kept here, because a pipe that is collected closes.
-var lifeline io.WriteCloser
-
 var cluster = sync.OnceValues(func() (address string, err error) {
 	dir, err := os.MkdirTemp("", "amends-postgres-")
 	if err != nil {
@@ -125,16 +121,18 @@ var cluster = sync.OnceValues(func() (address string, err error) {
 		return "", err
 	}
 	address = listener.Addr().String()
-	log, logErr := os.Create(filepath.Join(dir, "log"))
+	log, err := os.Create(filepath.Join(dir, "log"))
+	if err != nil {
+		return "", errors.Join(err, listener.Close())
+	}
 	defer log.Close()
 	cmd := exec.Command("sh", "-c", serve, "sh", programs(), strings.TrimPrefix(address, "127.0.0.1:"), dir)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = dir, log, log, &syscall.SysProcAttr{Setpgid: true}
 	if os.Geteuid() == 0 {
 		cmd.SysProcAttr.Credential, err = &syscall.Credential{Uid: nobody, Gid: nobody}, os.Chown(dir, nobody, nobody)
 	}
-	var pipeErr error
-	lifeline, pipeErr = cmd.StdinPipe()
-	if err := errors.Join(err, logErr, pipeErr, listener.Close(), os.WriteFile(filepath.Join(dir, "password"), []byte(Password), 0o644)); err != nil {
+	input, pipeErr := cmd.StdinPipe()
+	if err := errors.Join(err, pipeErr, listener.Close(), os.WriteFile(filepath.Join(dir, "password"), []byte(Password), 0o644)); err != nil {
 		return "", err
 	}
 	if err := cmd.Start(); err != nil {
@@ -142,6 +140,11 @@ var cluster = sync.OnceValues(func() (address string, err error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), rig.Patience)
 	defer cancel()
+	go func() {
+		defer input.Close() // until then this keeps the pipe from being collected, which would close it
+		_ = cmd.Wait()
+		cancel()
+	}()
 	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 		if err = administer(ctx, address, "CREATE ROLE shop LOGIN PASSWORD '"+Password+"'"); err == nil {
 			return address, nil
