@@ -1,4 +1,4 @@
-.PHONY: build test lint clean
+.PHONY: build test lint clean bench
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/amends ./cmd/amends
@@ -13,3 +13,7 @@ lint:
 
 clean:
 	rm -rf bin
+
+# Five-step intents beside Restate, DBOS and Temporal. docs/performance.md says what it needs.
+bench: build
+	cd internal/bench && AMENDS_BIN=$(CURDIR)/bin/amends go run ./cmd/rounds

@@ -20,7 +20,7 @@ type TokenReply struct {
 	Revoked bool   `json:"revoked,omitempty"`
 }
 
-// CreateToken names a new principal.
+// CreateToken names a new principal, or replaces the token of one in the same role.
 func (c *Client) CreateToken(ctx context.Context, r TokenRequest) (*TokenReply, error) {
 	return call[TokenReply](ctx, c, "token.create", r)
 }

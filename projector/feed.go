@@ -143,7 +143,9 @@ func (p Publisher) publish(ctx context.Context, read func(from events.Head, each
 			if err == nil {
 				message, err = Message(p.Source, b.Head, e)
 			}
-			if err == nil {
+			if err == nil && e.Position < b.Head.Position {
+				err = p.Feed.Precede(ctx, e.Position, stored.Kind, message)
+			} else if err == nil {
 				err = p.Feed.Publish(ctx, e.Position, stored.Kind, message)
 			}
 			if err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -19,8 +18,10 @@ import (
 const FeedMessageBytesMax = 1<<20 - 4<<10
 
 const (
-	inFlightMessagesMax = 1024
-	inFlightBytesMax    = 4 << 20
+	inFlightMessagesMax    = 128     // acknowledged ones, each of which may stand for those before it
+	unacknowledgedMax      = 32      // in a row
+	unacknowledgedBytesMax = 2 << 10 // of one
+	inFlightBytesMax       = 4 << 20
 
 	positionHeader = "Amends-Position"
 	// trimmedKey marks, in its metadata, a stream whose first messages may have aged out.
@@ -31,10 +32,17 @@ const (
 // in their places. Reset it, and publish them again.
 var ErrFeedAstray = errors.New("the event stream does not match the ledger")
 
-var (
-	kindPattern = regexp.MustCompile(`^[a-z0-9_]+(\.[a-z0-9_]+)*$`)
-	contentType = []string{"application/cloudevents+json"}
-)
+var contentType = []string{"application/cloudevents+json"}
+
+// isKind reports whether kind is words of lower-case letters, digits and _, with dots between.
+func isKind(kind string) bool {
+	for word := range strings.SplitSeq(kind, ".") {
+		if word == "" || strings.ContainsFunc(word, func(r rune) bool { return r != '_' && (r < 'a' || r > 'z') && (r < '0' || r > '9') }) {
+			return false
+		}
+	}
+	return true
+}
 
 // A Feed is a tenant's EVENTS stream, in which event N is message N. Each message
 // expects the sequence before its own, so it lands in its place or not at all.
@@ -148,8 +156,18 @@ func astray(err error) error {
 // Publish sends the event at a position, without waiting unless much is in flight.
 // Its error may be that of an earlier event. The caller must not change message afterwards.
 func (f *Feed) Publish(ctx context.Context, position uint64, kind string, message []byte) error {
+	return f.publish(ctx, position, kind, message, true)
+}
+
+// Precede is Publish for an event that another follows at once. It mostly asks for no
+// acknowledgement: if it is lost, the next is out of sequence, and that one's tells.
+func (f *Feed) Precede(ctx context.Context, position uint64, kind string, message []byte) error {
+	return f.publish(ctx, position, kind, message, position%unacknowledgedMax == 0 || len(message) > unacknowledgedBytesMax)
+}
+
+func (f *Feed) publish(ctx context.Context, position uint64, kind string, message []byte, acknowledged bool) error {
 	switch {
-	case position == 0 || !kindPattern.MatchString(kind):
+	case position == 0 || !isKind(kind):
 		return fmt.Errorf("publish event %d of kind %q: positions count from 1, and a kind is like noun.verb", position, kind)
 	case len(message) > FeedMessageBytesMax:
 		return fmt.Errorf("publish event %d: it has %d bytes, and the limit is %d", position, len(message), FeedMessageBytesMax)
@@ -169,7 +187,11 @@ func (f *Feed) Publish(ctx context.Context, position uint64, kind string, messag
 	header := expecting(position - 1)
 	header[positionHeader] = []string{strconv.FormatUint(position, 10)}
 	header["Content-Type"] = contentType
-	ack, err := f.source.js.PublishMsgAsync(&nats.Msg{Subject: f.prefix + kind, Header: header, Data: message})
+	m := &nats.Msg{Subject: f.prefix + kind, Header: header, Data: message}
+	if !acknowledged && f.source.js.Conn().PublishMsg(m) == nil {
+		return nil
+	}
+	ack, err := f.source.js.PublishMsgAsync(m)
 	if err != nil {
 		f.fail(position, err)
 		return f.flush(ctx)

@@ -36,6 +36,7 @@ type Ledger struct {
 	serverLog             *serverLog
 	patience              time.Duration // with storage that does not answer
 
+	paces     paces
 	appending sync.Mutex // the expected sequence is no fence for pipelined messages
 }
 

@@ -12,6 +12,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/micro"
+
+	"example.com/amends/internal/pool"
 )
 
 const (
@@ -29,7 +31,7 @@ const (
 // ServeNATS answers on amends.api.TENANT.VERB until stop, which waits for the requests under way.
 func (a *API) ServeNATS(conn *nats.Conn) (stop func(), err error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	d := &natsDoor{api: a, ctx: ctx}
+	d := &natsDoor{api: a, ctx: ctx, running: pool.New()}
 	sub, err := conn.QueueSubscribe(subjectPrefix+"*.>", queueGroup, d.receive)
 	if err != nil {
 		cancel()
@@ -49,7 +51,7 @@ func (a *API) ServeNATS(conn *nats.Conn) (stop func(), err error) {
 		d.mu.Lock()
 		d.stopped = true
 		d.mu.Unlock()
-		d.running.Wait()
+		d.running.Close()
 		_ = conn.FlushTimeout(stopGrace) // so that the last replies leave
 	})
 	if err := errors.Join(sub.SetPendingLimits(pendingMessagesMax, pendingBytesMax), conn.Flush()); err != nil {
@@ -62,7 +64,7 @@ func (a *API) ServeNATS(conn *nats.Conn) (stop func(), err error) {
 type natsDoor struct {
 	api     *API
 	ctx     context.Context
-	running sync.WaitGroup
+	running *pool.Pool
 
 	mu      sync.Mutex
 	stopped bool

@@ -29,6 +29,9 @@ type numberedStep struct {
 }
 
 func (r *request) receipt(o outcome) (reply []byte, err error) {
+	if r.by.Role == agent && o.Undo == nil && (o.Approval != nil || len(o.Previews) > 0) {
+		o.Snapshot = readable(o.Snapshot)
+	}
 	source := receiptSource{outcome: o, situation: situation{Intent: &o.Intent, dryRun: o.dryRun && o.Position == 0}}
 	if n := source.situation.focus(); n > 0 && n <= len(o.StepRows) {
 		source.situation.step = &o.StepRows[n-1]
@@ -47,6 +50,25 @@ func (r *request) receipt(o outcome) (reply []byte, err error) {
 		}
 	}
 	return reply, err
+}
+
+// readable leaves out the previews that would show an agent a record or file that its grant does not let it read.
+func readable(whole *rules.Snapshot) *rules.Snapshot {
+	hidden := func(p events.Preview) bool {
+		st := &whole.StepRows[p.Step-1]
+		c := whole.Capability(st, st.Forward.Op)
+		return c.BuiltIn && !slices.ContainsFunc(whole.Opened.Grant.Ops, func(op string) bool {
+			granted := whole.Capability(st, op)
+			return granted.BuiltIn && granted.Class == events.Read && granted.Target.Name == c.Target.Name
+		})
+	}
+	s := *whole
+	if s.Previews = slices.DeleteFunc(slices.Clone(s.Previews), hidden); s.Approval != nil {
+		approval := *s.Approval
+		approval.Previews = slices.DeleteFunc(slices.Clone(approval.Previews), hidden)
+		s.Approval = &approval
+	}
+	return &s
 }
 
 // complete adds what the snapshot does not hold.

@@ -38,8 +38,13 @@ func createToken(r *request, q client.TokenRequest) (*client.TokenReply, error) 
 		return nil, err
 	}
 	token, hash := tenant.NewToken(r.tenant.Name())
-	_, err := r.do(rules.CreateToken{By: r.by, Holder: rules.Principal{Role: q.Role, Name: q.Name, TokenHash: hash}})
-	return &client.TokenReply{Name: q.Name, Role: q.Role, Token: token}, err
+	if _, err := r.do(rules.CreateToken{By: r.by, Holder: rules.Principal{Role: q.Role, Name: q.Name, TokenHash: hash}}); err != nil {
+		return nil, err
+	}
+	if q.Name != r.by.Name { // the caller's own connection has to carry the new token
+		r.api.options.Revoked(r.tenant.Name(), q.Name)
+	}
+	return &client.TokenReply{Name: q.Name, Role: q.Role, Token: token}, nil
 }
 
 func revokeToken(r *request, q client.TokenRequest) (*client.TokenReply, error) {

@@ -42,7 +42,7 @@ func build(r *report, s *spec) *Catalog {
 		Targets:      map[string]*Target{},
 		Capabilities: map[string]*Capability{},
 		Agents:       map[string]Agent{},
-		Limits:       Limits{s.Limits.LockWait.value(), s.Limits.ApprovalExpiry.value(), s.Limits.LiveIntents, s.Limits.WaitingIntents},
+		Limits:       Limits{s.Limits.LockWait.value(), s.Limits.ApprovalExpiry.value(), s.Limits.LiveIntents, s.Limits.WaitingIntents, s.Limits.EventsRetention.value()},
 	}
 	for name, t := range s.Targets {
 		c.Targets[name] = &Target{

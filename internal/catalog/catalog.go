@@ -203,8 +203,9 @@ type Tripwire struct {
 
 // Limits are a tenant's adjustable bounds, with defaults filled in.
 type Limits struct {
-	LockWait       time.Duration // default 60s
-	ApprovalExpiry time.Duration // default 72h
-	LiveIntents    int           // running or queued for locks; default 10,000
-	WaitingIntents int           // awaiting approval; default 100,000
+	LockWait        time.Duration // default 60s
+	ApprovalExpiry  time.Duration // default 72h
+	LiveIntents     int           // running or queued for locks; default 10,000
+	WaitingIntents  int           // awaiting approval; default 100,000
+	EventsRetention time.Duration // of the EVENTS stream; 0 keeps all
 }

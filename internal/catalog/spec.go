@@ -187,10 +187,11 @@ type tripwireSpec struct {
 }
 
 type limitsSpec struct {
-	LockWait       *duration `json:"lock_wait"`
-	ApprovalExpiry *duration `json:"approval_expiry"`
-	LiveIntents    int       `json:"live_intents"`
-	WaitingIntents int       `json:"waiting_intents"`
+	LockWait        *duration `json:"lock_wait"`
+	ApprovalExpiry  *duration `json:"approval_expiry"`
+	LiveIntents     int       `json:"live_intents"`
+	WaitingIntents  int       `json:"waiting_intents"`
+	EventsRetention *duration `json:"events_retention,omitempty"`
 }
 
 type tenantSpec struct {

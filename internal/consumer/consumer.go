@@ -6,11 +6,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 
 	"example.com/amends/events"
 	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/expr"
+	"example.com/amends/internal/pool"
 	"example.com/amends/internal/rules"
 	"example.com/amends/internal/target"
 	"example.com/amends/streams"
@@ -50,8 +50,8 @@ type Consumer struct {
 // Invariant: a task starts only once its event has come back from the stream,
 // and so is synced; and each event starts at most one.
 func (c Consumer) Run(ctx context.Context, follow Follow, desk Desk) error {
-	var tasks sync.WaitGroup
-	defer tasks.Wait()
+	tasks := pool.New()
+	defer tasks.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	return follow(ctx, c.Name, func(b streams.Batch) error {
@@ -59,13 +59,13 @@ func (c Consumer) Run(ctx context.Context, follow Follow, desk Desk) error {
 			if !slices.Contains(c.Kinds, e.Kind) {
 				continue
 			}
-			tasks.Go(func() {
-				if job, ok := c.Take(desk, b.Head.Epoch, e.Event); ok {
+			if job, ok := c.Take(desk, b.Head.Epoch, e.Event); ok {
+				tasks.Go(func() {
 					if report := c.Perform(ctx, job); report != nil && ctx.Err() == nil {
 						desk.Report(report)
 					}
-				}
-			})
+				})
+			}
 		}
 		return nil
 	})

@@ -332,3 +332,29 @@ func TestStagingCannotReachProduction(t *testing.T) {
 	equal(t, "production", r.Records("orders"), map[string]string{"orders/1": `"production"`})
 	equal(t, "the service", len(r.Journal()), 0)
 }
+
+func TestCreatingATokenAgainRotatesIt(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{})
+	old := r.Token("audit", "auditor")
+	conn := connect(r, "audit", old)
+	_, err := r.Client(r.Token("audit", "auditor")).Log(t.Context(), client.LogRequest{})
+	r.Check(err)
+	_, err = r.Client(old).Log(t.Context(), client.LogRequest{})
+	rig.WantError(t, err, 401, "")
+	rig.Eventually(t, "the old connection to be cut", conn.IsClosed)
+}
+
+func TestPreviewIsNoWayToRead(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{Authority: "agents: {default: {may: [site.write, billing.mail]}}\n"})
+	r.Write("site/private.txt", "not for the agent")
+	agent := r.Agent()
+	for _, dryRun := range []bool{true, false} {
+		receipt := r.Want(client.StateAwaitingApproval)(agent.Submit(t.Context(), client.Intent{DryRun: dryRun, Steps: []client.Step{write("private.txt", "x"), mail("a")}}))
+		equal(t, "the previews", []any{receipt.Steps[0].Preview == nil, len(receipt.Approval.Previews)}, []any{true, 0})
+		if !dryRun {
+			contains(t, "the approver's preview", string(r.Await(client.StateAwaitingApproval, receipt.ID).Steps[0].Preview.Before), "not for the agent")
+		}
+	}
+}

@@ -112,3 +112,20 @@ func publish(r *rig.Rig, principal, token, subject, body string) {
 	r.Check(conn.PublishMsg(&nats.Msg{Subject: subject, Data: []byte(body), Header: nats.Header{"Authorization": {"Bearer " + token}}}))
 	r.Check(conn.Flush())
 }
+
+func TestEventsAgeOutAndTheLedgerDoesNot(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{Authority: rig.Everything + "limits: {events_retention: 1s}\n"})
+	r.Agent().Do(client.StateCommitted, put("notes", "1", `{}`))
+	js, err := jetstream.New(connect(r, "audit", r.Token("audit", "auditor")), jetstream.WithDefaultTimeout(time.Minute))
+	r.Check(err)
+	rig.Eventually(t, "the events to age out", func() bool {
+		stream, err := js.Stream(t.Context(), "AMENDS_EVENTS_default")
+		return err == nil && stream.CachedInfo().State.FirstSeq > 10
+	})
+	r.Stop()
+	r.Serve()
+	r.Agent().Do(client.StateCommitted, put("notes", "2", `{}`))
+	r.MustRun("verify")
+	equal(t, "the commits in the ledger", len(r.Events("intent.committed")), 2)
+}

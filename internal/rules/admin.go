@@ -41,11 +41,11 @@ func (c LoadCatalog) decide(m *Machine, _ events.Time) decision {
 	return decision{bodies: []events.Body{&events.CatalogLoaded{Version: c.Catalog.Version, Catalog: events.Inline(c.Catalog.Stored)}}}
 }
 
-// CreateToken names a new principal.
+// CreateToken gives a principal a token. One that it had, in the same role, ends.
 type CreateToken struct {
 	By      Principal // zero for the ledger itself
 	Holder  Principal
-	Replace bool // revoke a token of the same name
+	Replace bool // even if the name has another role
 }
 
 func (c CreateToken) decide(m *Machine, _ events.Time) decision {
@@ -53,10 +53,10 @@ func (c CreateToken) decide(m *Machine, _ events.Time) decision {
 	if c.By != (Principal{}) {
 		d.actor = c.By.Actor()
 	}
-	switch exists := m.Principal(name) != nil; {
-	case m.Session(name) != nil, exists && !c.Replace:
-		return rejected(c.By, "token.create", failure(CodeExists, "the name %q is in use; revoke its token first, or choose another", name))
-	case exists:
+	switch old := m.Principal(name); {
+	case m.Session(name) != nil, old != nil && old.Role != c.Holder.Role && !c.Replace:
+		return rejected(c.By, "token.create", failure(CodeExists, "the name %q is in use, in another role; revoke its token first, or choose another", name))
+	case old != nil:
 		d.bodies = append(d.bodies, &events.TokenRevoked{Name: name})
 	}
 	d.bodies = append(d.bodies, &events.TokenCreated{Name: name, Role: c.Holder.Role, TokenHash: c.Holder.TokenHash})

@@ -60,7 +60,7 @@ func (s *State) applyToTenant(e events.Event) {
 	case *events.TokenRevoked:
 		if p := s.Principal(b.Name); p != nil {
 			s.rows.Put(principalPrefix+p.Name, nil)
-			s.rows.Put(tokenPrefix+p.TokenHash, nil)
+			s.dropToken(p.TokenHash)
 		}
 	case *events.SessionOpened:
 		s.rows.Put(SessionPrefix+b.Session, &Session{Opened: *b, Host: e.Actor, OpenedAt: e.Time})
@@ -69,7 +69,7 @@ func (s *State) applyToTenant(e events.Event) {
 		if session := s.Session(b.Session); session != nil {
 			session.Closed = e.Time
 			s.rows.Put(SessionPrefix+b.Session, session)
-			s.rows.Put(tokenPrefix+session.Opened.TokenHash, nil)
+			s.dropToken(session.Opened.TokenHash)
 		}
 	case *events.SessionErased:
 		if session := s.Session(b.Session); session != nil {

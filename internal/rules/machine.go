@@ -1,6 +1,8 @@
 package rules
 
 import (
+	"slices"
+
 	"example.com/amends/events"
 )
 
@@ -45,6 +47,7 @@ type Machine struct {
 	refusals refusalRate
 	trips    tripwires
 	draining bool
+	handed   []Task
 }
 
 // NewMachine continues from a State that is at the given position. It passes
@@ -66,6 +69,12 @@ func (m *Machine) Drain() { m.draining = true }
 
 // Busy returns how many reads, calls and look-ups are under way.
 func (m *Machine) Busy() int { return m.agenda.busy }
+
+// Handed returns the kinds of task that were handed out since it was last called.
+func (m *Machine) Handed() (tasks []Task) {
+	tasks, m.handed = m.handed, nil
+	return tasks
+}
 
 // Do decides a command and applies its events. After an error the Machine is
 // unusable, and none of the events since the last frame may be stored.
@@ -178,6 +187,9 @@ func (m *Machine) append(e events.Event) {
 // track brings the lock table and the agenda in line with an intent that has changed.
 func (m *Machine) track(in *Intent) {
 	m.locks.track(in)
+	if in.Task != "" && !slices.Contains(m.handed, in.Task) {
+		m.handed = append(m.handed, in.Task)
+	}
 	slot := ""
 	switch in.Task {
 	case TaskRead, TaskCall, TaskCheck, TaskSettle:

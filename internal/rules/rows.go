@@ -1,7 +1,7 @@
 package rules
 
 import (
-	"fmt"
+	"strconv"
 
 	"example.com/amends/events"
 )
@@ -42,7 +42,7 @@ const (
 )
 
 func stepKey(intent string, step int) string {
-	return fmt.Sprintf("%s%s/%08d", stepPrefix, intent, step)
+	return stepPrefix + intent + "/" + strconv.Itoa(100_000_000 + step)[1:]
 }
 
 // An Owner is an agent acting for a requester: the unit that shares idempotency

@@ -77,11 +77,12 @@ type State struct {
 	halts    map[events.Scope]*Halt // nil until first needed
 	live     map[string]*Intent     // those read so far; all, after Live
 	sessions map[string]*Session
+	tokens   map[string]*Principal // by hash
 }
 
 // NewState reads from rows as it needs to.
 func NewState(rows Rows, vault Vault, catalogs *Catalogs) *State {
-	return &State{rows: rows, vault: vault, catalogs: catalogs, live: map[string]*Intent{}, sessions: map[string]*Session{}}
+	return &State{rows: rows, vault: vault, catalogs: catalogs, live: map[string]*Intent{}, sessions: map[string]*Session{}, tokens: map[string]*Principal{}}
 }
 
 // Err returns the first failure to read rows or payloads. After one, no answer
@@ -219,24 +220,32 @@ func (s *State) Snapshot(id string) *Snapshot {
 }
 
 // Session returns a session, or nil.
-func (s *State) Session(id string) *Session {
-	if session := s.sessions[id]; session != nil || id == "" {
-		return session
+func (s *State) Session(id string) *Session { return cached(s.rows, s.sessions, SessionPrefix, id) }
+
+// cached reads a row that most requests need. Apply changes such a row in place, or removes it from the cache.
+func cached[T any](rows Rows, cache map[string]*T, prefix, id string) *T {
+	if row := cache[id]; row != nil || id == "" {
+		return row
 	}
-	session := get[Session](s.rows, SessionPrefix+id)
-	if session != nil {
-		if len(s.sessions) >= cachedSessionsMax {
-			clear(s.sessions)
+	row := get[T](rows, prefix+id)
+	if row != nil {
+		if len(cache) >= cachedSessionsMax {
+			clear(cache)
 		}
-		s.sessions[id] = session
+		cache[id] = row
 	}
-	return session
+	return row
+}
+
+func (s *State) dropToken(hash string) {
+	delete(s.tokens, hash)
+	s.rows.Put(tokenPrefix+hash, nil)
 }
 
 // Authenticate returns who holds the token with this hash, unless it is
 // unknown, revoked or expired.
 func (s *State) Authenticate(tokenHash string, now events.Time) (Principal, bool) {
-	p := get[Principal](s.rows, tokenPrefix+tokenHash)
+	p := cached(s.rows, s.tokens, tokenPrefix, tokenHash)
 	if p == nil || p.Role == RoleAgent && s.lapsed(p.Name, now) != nil {
 		return Principal{}, false
 	}

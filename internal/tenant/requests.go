@@ -29,6 +29,9 @@ func (t *Tenant) View(ctx context.Context, f func(*projector.View) error) error 
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(t.life, cancel)()
+		if t.views.Head().Position < t.writer.Durable() {
+			t.ledger.Hurry("projector")
+		}
 		if err := t.views.Sync(ctx, t.writer.Durable()); err != nil {
 			if why := t.unwritable(); why != nil {
 				return why

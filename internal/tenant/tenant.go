@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -168,7 +169,17 @@ func (t *Tenant) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	d := desk{t}
+	consumers := []consumer.Consumer{executor.New(d), compensator.New(d), reconciler.New(d)}
+	t.ledger.Pace("compensator", "reconciler", "projector", "events")
 	t.writer, err = writer.New(writer.Options{
+		Handed: func(task rules.Task) {
+			for _, c := range consumers {
+				if slices.Contains(c.Tasks, task) {
+					t.ledger.Hurry(c.Name)
+				}
+			}
+		},
 		Log: t.ledger, Views: t.views, Vault: t.vault, Catalogs: &t.catalogs, Store: t.vault.Store, Room: t.options.Streams.Room,
 	})
 	if err != nil {
@@ -184,6 +195,7 @@ func (t *Tenant) start(ctx context.Context) (err error) {
 	t.writer.Inspect(func(m *rules.Machine) { t.source = projector.Source(t.options.Name, m.Tenant().Ledger) })
 	sparse := t.log.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute}) // it tries again every second
 	t.feed = projector.Publisher{Views: t.views, Ledger: t.ledger, Feed: feed, Source: t.source, Durable: t.writer.Durable, Log: sparse}
+	t.retain(ctx, t.options.Config.Catalog)
 	t.run("event stream", t.feed.Run)
 
 	follow := func(ctx context.Context, name string, each func(streams.Batch) error) error {
@@ -192,8 +204,7 @@ func (t *Tenant) start(ctx context.Context) (err error) {
 			return each(b)
 		})
 	}
-	d := desk{t}
-	for _, c := range []consumer.Consumer{executor.New(d), compensator.New(d), reconciler.New(d)} {
+	for _, c := range consumers {
 		c.Perform = t.contained(c.Perform)
 		t.run(c.Name, func(ctx context.Context) error { return c.Run(ctx, follow, d) })
 	}
@@ -258,8 +269,17 @@ func (t *Tenant) Reload(ctx context.Context, config *catalog.Config) error {
 	// The connections come first: a call checks that its own still leads where its catalog said.
 	t.targets.use(opened)
 	t.config = config
-	_, err = t.writer.Do(ctx, rules.LoadCatalog{Catalog: config.Catalog})
+	if _, err = t.writer.Do(ctx, rules.LoadCatalog{Catalog: config.Catalog}); err == nil {
+		t.retain(ctx, config.Catalog)
+	}
 	return err
+}
+
+// retain sets how long the EVENTS stream keeps a message. The ledger keeps all.
+func (t *Tenant) retain(ctx context.Context, c *catalog.Catalog) {
+	if err := t.feed.Feed.Retain(ctx, c.Limits.EventsRetention); err != nil {
+		t.log.Warn().Err(err).Msg("limits.events_retention is not in force; it is tried again at the next start or reload")
+	}
 }
 
 // Close stops the tenant. Calls that are open may finish until ctx ends; one

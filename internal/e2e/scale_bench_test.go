@@ -1,0 +1,196 @@
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"example.com/amends/client"
+	"example.com/amends/internal/billing"
+	"example.com/amends/internal/rig"
+)
+
+var ledgerSizes = flag.String("intents", "100000,1000000", "the ledger sizes at which BenchmarkScale measures")
+
+// The five-step workload of internal/bench, and a second target that is slow to answer.
+const (
+	workTargets = "work: {type: nats, prefix: bench, concurrency: 1024}\nslow: {type: nats, prefix: slow}\n"
+	workOps     = `work.step:
+  class: compensable
+  input: {type: object, required: [id, op], properties: {id: {type: string}, op: {type: integer}}}
+  resources: ["sagas/${{ args.id }}/${{ args.op }}"]
+  call: {subject: do, body: {id: "${{ args.id }}", op: "${{ args.op }}"}}
+  retry: safe
+  inverse: [{op: work.undo}]
+work.undo: {class: irreversible, cannot_undo: It is final., call: {subject: do, body: {}}, retry: safe}
+slow.step: {class: read, timeout: 1h, call: {subject: do, body: {}}}
+`
+	clients = 64
+)
+
+type workload struct {
+	*rig.Rig
+	agent  *rig.Agent
+	tokens map[string]string
+	door   *client.Client
+	done   atomic.Int64
+}
+
+func startWorkload(b *testing.B) *workload {
+	w := &workload{Rig: rig.Start(b, rig.Options{Billing: billing.Options{Targets: workTargets, Capabilities: workOps}})}
+	w.agent, w.tokens = w.Agent(), map[string]string{"work": w.Token("work", "service"), "slow": w.Token("slow", "service")}
+	w.connect()
+	return w
+}
+
+func (w *workload) connect() {
+	work, slow := connect(w.Rig, "work", w.tokens["work"]), connect(w.Rig, "slow", w.tokens["slow"])
+	_, err := work.Subscribe("bench.do", func(m *nats.Msg) { _ = m.Respond([]byte("{}")) }) // a lost answer shows as a wrong state
+	w.Check(err)
+	_, err = slow.Subscribe("slow.do", func(*nats.Msg) {})
+	w.Check(err)
+	w.Check(work.Flush())
+	w.Check(slow.Flush())
+	w.door, err = client.New(w.NATSURL(), w.agent.Token, client.WithPrincipal(w.agent.Session.Session))
+	w.Check(err)
+	w.T.Cleanup(w.door.Close)
+}
+
+func saga(id string) client.Intent {
+	intent := client.Intent{Key: id, Wait: client.Wait(rig.Patience)}
+	for op := 1; op <= 5; op++ {
+		intent.Steps = append(intent.Steps, rig.Step("work.step", `{"id":%q,"op":%d}`, id, op))
+	}
+	return intent
+}
+
+// submit sends count intents from many clients, and returns how many a second.
+func (w *workload) submit(count int, want string, intent func() client.Intent) float64 {
+	start := time.Now()
+	var sent atomic.Int64
+	var all sync.WaitGroup
+	for range clients {
+		all.Go(func() {
+			for sent.Add(1) <= int64(count) {
+				var receipt struct{ State string }
+				if err := w.door.Call(w.T.Context(), "submit", intent(), &receipt); err != nil || want != "" && receipt.State != want {
+					w.T.Errorf("got %q, want %q: %v", receipt.State, want, err)
+					return
+				}
+			}
+		})
+	}
+	all.Wait()
+	return float64(count) / time.Since(start).Seconds()
+}
+
+func (w *workload) run(count int) float64 {
+	return w.submit(count, client.StateCommitted, func() client.Intent { return saga(fmt.Sprint("s", w.done.Add(1))) })
+}
+
+func medianOf(times int, measure func(i int) float64) float64 {
+	values := make([]float64, times)
+	for i := range values {
+		values[i] = measure(i)
+	}
+	slices.Sort(values)
+	return values[times/2]
+}
+
+func millis(f func()) float64 {
+	start := time.Now()
+	f()
+	return time.Since(start).Seconds() * 1000
+}
+
+func (w *workload) bytesIn(dir string) (total float64) {
+	w.Check(filepath.WalkDir(w.Path(dir), func(path string, entry fs.DirEntry, err error) error {
+		if info, _ := os.Stat(path); err == nil && info != nil && !entry.IsDir() {
+			total += float64(info.Size())
+		}
+		return err
+	}))
+	return total
+}
+
+// BenchmarkScale fills one ledger, and measures the same things at each size. Run it with -benchtime 1x.
+func BenchmarkScale(b *testing.B) {
+	w := startWorkload(b)
+	rare := w.Open(client.OpenSessionRequest{Agent: "default", Requester: "rare"})
+	for text := range strings.SplitSeq(*ledgerSizes, ",") {
+		size, err := strconv.Atoi(text)
+		w.Check(err)
+		var old []string
+		for part := 100; part > 0; part-- { // a rare session, spread over what this round adds
+			w.run((size - int(w.done.Load())) / part)
+			old = append(old, w.Want(client.StateCommitted)(rare.Submit(b.Context(), saga(fmt.Sprint("rare", size, "-", part)))).ID)
+		}
+		w.Stop()
+		for name, dir := range map[string]string{"data": "data", "views": "data/tenants", "ledger": "data/jetstream/*/*/streams/AMENDS_LEDGER_*"} {
+			found, _ := filepath.Glob(w.Path(dir)) // the pattern is fixed
+			relative, _ := filepath.Rel(w.Dir, found[0])
+			fmt.Printf("%d intents: %s %.0f bytes each\n", size, name, w.bytesIn(relative)/float64(size))
+		}
+		report := func(what string, value float64) { fmt.Printf("%d intents: %s %.2f\n", size, what, value) }
+		report("start-up ms", medianOf(5, func(int) float64 {
+			defer w.Stop()
+			return millis(w.Serve)
+		}))
+		w.Serve()
+		w.connect()
+		report("MB resident", float64(peakMemory(w.Rig, func() {
+			report("intents/s", medianOf(3, func(int) float64 { return w.run(5000) }))
+		}))/1024)
+		read := func(what, verb string, request func(i int) any) {
+			report(what+" ms", medianOf(len(old)-1, func(i int) float64 {
+				return millis(func() { w.Check(w.Operator.Call(b.Context(), verb, request(i), &struct{}{})) })
+			}))
+		}
+		read("show", "show", func(i int) any { return client.ShowRequest{Intent: old[i]} })
+		read("history", "history", func(i int) any { return client.HistoryRequest{Resource: fmt.Sprint("work/sagas/s", 1+i*size/len(old))} })
+		read("filtered log page", "log", func(int) any { return client.LogRequest{Session: rare.Session.Session} })
+	}
+}
+
+// BenchmarkRebuildAndVerify times the two commands that read a whole ledger. Run it with -benchtime 1x.
+func BenchmarkRebuildAndVerify(b *testing.B) {
+	const count = 30_000
+	w := startWorkload(b)
+	w.run(count)
+	w.Stop()
+	for _, command := range []string{"rebuild", "verify"} {
+		b.ReportMetric(count/millis(func() { w.MustRun(command) })*1000, command+"-intents/s")
+	}
+}
+
+// BenchmarkNeighbours measures the workload beside others that cannot move, as
+// a share of its speed on a ledger without them. Run it with -benchtime 1x.
+func BenchmarkNeighbours(b *testing.B) {
+	stalled := rig.Step("slow.step", `{}`)
+	for name, c := range map[string]struct {
+		count int
+		steps []client.Step
+	}{
+		"awaiting approval": {10_000, []client.Step{mail("someone")}},
+		"hot resource":      {5000, []client.Step{put("hot", "1", `{}`), stalled}},
+		"slow target":       {5000, []client.Step{stalled}},
+	} {
+		b.Run(name, func(b *testing.B) {
+			alone, beside := startWorkload(b), startWorkload(b)
+			beside.submit(c.count, "", func() client.Intent { return client.Intent{Steps: c.steps, Wait: client.Wait(0)} })
+			alone.run(c.count)
+			b.ReportMetric(medianOf(5, func(int) float64 { return beside.run(2000) / alone.run(2000) }), "of-the-speed")
+		})
+	}
+}
