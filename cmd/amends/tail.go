@@ -53,7 +53,7 @@ With an operator's or an auditor's it keeps no place, and starts now or at --fro
 			}
 			err := a.withLedger(cmd.Context(), reads, func(c *connection) error { return t.run(cmd.Context(), c) })
 			if errors.Is(err, errEnough) || cmd.Context().Err() != nil {
-				return nil
+				return nil //nolint:nilerr // An interrupt is how a tail ends.
 			}
 			return err
 		},

@@ -111,7 +111,7 @@ type feedCheck struct {
 func (v *verifier) openFeed(ctx context.Context) (stop func(), err error) {
 	if v.FeedFault != nil {
 		v.report.add(Fault{Part: PartEvents, Message: plain(v.FeedFault) + "; opening the store may have discarded the stream", Next: nextEvents})
-		return func() {}, nil
+		return func() {}, nil //nolint:nilerr // Damage goes into the report.
 	}
 	feed, err := v.Streams.Feed(ctx, v.Tenant)
 	if err != nil {
