@@ -17,3 +17,6 @@ clean:
 # Five-step intents beside Restate, DBOS and Temporal. docs/performance.md says what it needs.
 bench: build
 	cd internal/bench && AMENDS_BIN=$(CURDIR)/bin/amends go run ./cmd/rounds
+
+sim:
+	go test ./internal/sim -run Histories -v -timeout 0 -histories 100000

@@ -87,10 +87,10 @@ func lookUp(ctx context.Context, desk consumer.Desk, job rules.Job) rules.Settle
 	c, at := job.Call.Capability, job.At
 	asked := desk.Now() // before the question: an attempt may land while the answer is on its way
 	o := ask(ctx, desk, job)
-	byKey := c.Lookup != nil && c.Lookup.ByKey
+	byKey := o.Exact || c.Lookup != nil && c.Lookup.ByKey
 	report := rules.SettleReport{Outcome: o, ByKey: byKey}
 	var doubt string
-	switch quiet := asked >= at.Settled; {
+	switch quiet := o.Exact || asked >= at.Settled; {
 	case o.Verdict == target.Applied && (byKey || c.Class == events.Reversible || at.Inverse > 0 && job.ReadBack):
 		report.Finding = events.FoundApplied
 		return report

@@ -38,7 +38,7 @@ func TestACutAtCommitLeavesOneWrite(t *testing.T) {
 			db := targettest.Postgres(t)
 			db.SQL(items)
 			p := newProxy(t, db.Address)
-			r := serve(t, db.URLAt(p.address), "items", "capabilities: {db.insert: {timeout: 3s}, db.restore: {timeout: 3s}}")
+			r := serve(t, db.URLAt(p.address), "items", "capabilities: {db.insert: {timeout: 1h}, db.restore: {timeout: 1h}}") // an exact look-up waits for no deadline
 			p.at(commit, cut)
 			receipt := r.Agent().Do(client.StateCommitted, rig.Step("db.insert", newItem))
 			id, _ := userjson.Get(receipt.Steps[0].Result, "/key/id")

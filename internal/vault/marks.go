@@ -65,6 +65,7 @@ type catalogMarks struct {
 
 func marksOf(c *catalog.Catalog) *catalogMarks {
 	all := &catalogMarks{byOp: map[string]marks{}}
+	rows := map[*catalog.Target]marks{} // any built-in may read back a column that another wrote
 	secretFiles := map[*catalog.Target]bool{}
 	for op, capability := range c.Capabilities {
 		if len(capability.Secret) == 0 {
@@ -75,8 +76,14 @@ func marksOf(c *catalog.Catalog) *catalogMarks {
 			paths = append(paths, pathOf(pointer))
 		}
 		m := marks{args: below(paths, "args"), result: below(paths, "result"), state: slices.Concat(below(paths, "before"), below(paths, "after"))}
-		if capability.Target.Type == catalog.Records {
+		switch capability.Target.Type {
+		case catalog.Records:
 			m.change = below(m.state, "record")
+		case catalog.Postgres:
+			m.change = below(m.state, "row")
+		}
+		if capability.BuiltIn && capability.Target.Type == catalog.Postgres {
+			rows[capability.Target] = rows[capability.Target].with(marks{state: m.state, change: m.change})
 		}
 		all.byOp[op], all.args = m, append(all.args, m.args...)
 		secretFiles[capability.Target] = capability.Target.Type == catalog.Files
@@ -85,6 +92,9 @@ func marksOf(c *catalog.Catalog) *catalogMarks {
 	for op, capability := range c.Capabilities {
 		if secretFiles[capability.Target] {
 			all.byOp[op] = all.byOp[op].with(fileContents).with(fileDigests)
+		}
+		if shared, ok := rows[capability.Target]; ok && capability.BuiltIn {
+			all.byOp[op] = all.byOp[op].with(shared)
 		}
 	}
 	return all
