@@ -1,4 +1,4 @@
-.PHONY: build test lint clean bench
+.PHONY: build test lint clean bench sim soak
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/amends ./cmd/amends
@@ -20,3 +20,6 @@ bench: build
 
 sim:
 	go test ./internal/sim -run Histories -v -timeout 0 -histories 100000
+
+soak:
+	AMENDS_SOAK_KILLS=200 go test ./internal/e2e -run Soak -v -timeout 0
