@@ -77,6 +77,7 @@ func index(rows rules.Rows, s *rules.State, e events.Event) {
 		}
 	case *events.IntentCommitted, *events.IntentPartial, *events.IntentRefused, *events.IntentAborted, *events.IntentCompensated:
 		in := s.Intent(e.Intent)
+		countOutcome(rows, in)
 		if label(in.Position, "state", in.State()); in.Phase == rules.Committed || in.Phase == rules.Partial {
 			rows.Put(at(endedPrefix, e.Position), &mark{e.Intent, e.Time})
 			owners(in)

@@ -24,8 +24,8 @@ func TestEveryVerbRoleAndDoor(t *testing.T) {
 	r := newRig(t)
 	// Written out apart from the table, so that a slip there shows here.
 	allowed := map[string]string{
-		approver:             "show approve deny attention",
-		auditor:              "session.show show savepoints log history records.get records.list",
+		approver:             "overview show approve deny attention",
+		auditor:              "overview intents sessions resources changes outcomes session.show show savepoints log history records.get records.list",
 		host:                 "session.open session.close session.show",
 		agent:                "session.show capabilities submit show cancel undo savepoint savepoints restore halt",
 		rules.RoleSubscriber: "",

@@ -66,10 +66,16 @@ var table = []Verb{
 	urgent(verb("halt", "Stop new work in the tenant, an agent, a session or a target.", halt, operator, agent)),
 	urgent(verb("resume", "Lift a halt.", resume, operator)),
 	urgent(verb("status", "Sum up the tenant.", status, operator)),
+	urgent(verb("overview", "Say who the caller is, what is halted, and how much waits for a person.", overview, operator, approver, auditor)),
 
 	verb("log", "List every proposed action, refused ones too.", auditLog, operator, auditor),
 	verb("history", "List the changes to a resource.", history, operator, auditor),
 	verb("drift", "List the resources that no longer match the ledger.", drift, operator, auditor),
+	verb("changes", "List the changes to exactly one resource, newest first.", listChanges, operator, auditor),
+	verb("resources", "List one level of the resources that have a history.", listResources, operator, auditor),
+	verb("intents", "List intents, newest first.", listIntents, operator, auditor),
+	verb("sessions", "List sessions, newest first.", listSessions, operator, auditor),
+	verb("outcomes", "Count how intents have ended, over time.", countOutcomes, operator, auditor),
 	verb("records.get", "Read a record, now or at a savepoint or position.", getRecord, operator, auditor),
 	verb("records.list", "List a collection's records.", listRecords, operator, auditor),
 }

@@ -1,0 +1,158 @@
+package api
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"example.com/amends/client"
+	"example.com/amends/events"
+	"example.com/amends/internal/resource"
+	"example.com/amends/internal/rules"
+	"example.com/amends/projector"
+)
+
+const (
+	// browseBlocksMax is how many blocks of 512 events one page of intents may search.
+	browseBlocksMax = 128
+	rowOpsMax       = 4
+)
+
+var intentStates = slices.Concat(intentOnlyStates, []string{client.StateProposed, client.StateUnknown, client.StateCompensated})
+
+func overview(r *request, _ struct{}) (reply *client.Overview, err error) {
+	err = r.view(func(v *projector.View) error {
+		reply = &client.Overview{Tenant: v.Tenant().Name, Name: r.by.Name, Role: r.by.Role, Position: v.Position(), Halts: r.halts(v)}
+		for _, in := range v.Live() {
+			if needsAttention(v, in) {
+				reply.Attention++
+			}
+		}
+		return nil
+	})
+	return reply, err
+}
+
+// listIntents has as its cursor the newest position that the next page may hold.
+func listIntents(r *request, q client.IntentsRequest) (*client.IntentsReply, error) {
+	from, limit, err := positionPage(q.After, q.Limit)
+	if err == nil && q.State != "" {
+		err = oneOf("state", q.State, intentStates...)
+	}
+	if err = cmp.Or(err, label("session", q.Session, nameBytesMax), label("agent", q.Agent, nameBytesMax),
+		label("requester", q.Requester, requesterBytesMax), label("op", q.Op, nameBytesMax)); err != nil {
+		return nil, err
+	}
+	filter := projector.Filter{Session: q.Session, Agent: q.Agent, Requester: q.Requester, State: q.State, Op: q.Op, From: from}
+	rows := newPage[client.IntentRow](limit)
+	err = r.view(func(v *projector.View) error {
+		rest, err := v.Browse(filter, browseBlocksMax, func(in *rules.Intent) bool {
+			return rows.add(strconv.FormatUint(in.Position-1, 10), func() client.IntentRow { return intentRow(v, in) })
+		})
+		if rest != 0 {
+			rows.next = strconv.FormatUint(rest, 10)
+		}
+		return err
+	})
+	return &client.IntentsReply{Intents: rows.rows, Next: rows.next}, err
+}
+
+func intentRow(v *projector.View, in *rules.Intent) client.IntentRow {
+	row := client.IntentRow{
+		ID: in.ID, State: in.State(), Key: in.Key, Note: clip(in.Note, rowTextBytesMax), Actor: in.Actor,
+		Session: in.Session, Agent: in.Agent, Requester: in.Requester, Ops: []string{}, StepsTotal: in.Steps,
+		Undo: in.Undo != nil, Undone: len(in.UndoneBy) > 0, ProposedAt: in.ProposedAt.Std(), EndedAt: in.EndedAt.Std(),
+	}
+	for n := 1; n <= min(in.Steps, rowOpsMax); n++ {
+		if op := opOf(v.Step(in, n)); op != "" {
+			row.Ops = append(row.Ops, op)
+		}
+	}
+	why := cmp.Or(in.Refusal, in.Cause, in.Stop)
+	if in.Stuck != nil {
+		why = &in.Stuck.Cause
+	}
+	if why != nil {
+		row.Why = &client.Failure{Code: clip(why.Code, nameBytesMax), Message: clip(why.Message, rowTextBytesMax), Rule: why.Rule, Step: why.Step}
+	}
+	return row
+}
+
+func listSessions(r *request, q client.SessionsRequest) (*client.SessionsReply, error) {
+	limit, err := pageLimit(q.Limit)
+	if err = cmp.Or(err, label("after", q.After, nameBytesMax)); err != nil {
+		return nil, err
+	}
+	rows, now := newPage[client.SessionRow](limit), events.At(time.Now())
+	err = r.view(func(v *projector.View) error {
+		return v.NewestSessions(q.After, func(s *rules.Session) bool {
+			o := s.Opened
+			return rows.add(o.Session, func() client.SessionRow {
+				return client.SessionRow{
+					Session: o.Session, Agent: o.Agent, AgentVersion: o.AgentVersion, Requester: o.Requester,
+					State: sessionState(s, now), OpenedAt: s.OpenedAt.Std(), Expires: o.Expires.Std(),
+				}
+			})
+		})
+	})
+	return &client.SessionsReply{Sessions: rows.rows, Next: rows.next}, err
+}
+
+// listResources seeks once for each name, however much lies below it.
+func listResources(r *request, q client.ResourcesRequest) (*client.ResourcesReply, error) {
+	limit, err := pageLimit(q.Limit)
+	if err = cmp.Or(err, label("under", q.Under, resource.BytesMax)); err != nil {
+		return nil, err
+	}
+	prefix := strings.TrimRight(q.Under, "/")
+	if prefix != "" {
+		prefix += "/"
+	}
+	if q.After != "" && !strings.HasPrefix(q.After, prefix) {
+		return nil, badCursor()
+	}
+	rows := newPage[string](limit)
+	err = r.view(func(v *projector.View) error {
+		for from := max(prefix, pastResource(q.After)); ; {
+			name, err := v.ResourceFrom(from)
+			rest, below := strings.CutPrefix(name, prefix)
+			if err != nil || name == "" || !below {
+				return err
+			}
+			if segment, _, deeper := strings.Cut(rest, "/"); deeper {
+				name = prefix + segment + "/"
+			}
+			if from = pastResource(name); !rows.add(name, func() string { return name }) {
+				return nil
+			}
+		}
+	})
+	return &client.ResourcesReply{Resources: rows.rows, Next: rows.next}, err
+}
+
+// pastResource returns a text that sorts after all that a listed name stands
+// for, and before any other name. Names are UTF-8 without control characters.
+func pastResource(name string) string {
+	if strings.HasSuffix(name, "/") {
+		return name + "\xff"
+	}
+	return name + "\x01"
+}
+
+func listChanges(r *request, q client.HistoryRequest) (*client.HistoryReply, error) {
+	name := strings.TrimRight(q.Resource, "/")
+	before, limit, err := positionPage(q.After, q.Limit)
+	if err = cmp.Or(required("resource", name, resource.BytesMax), err); err != nil {
+		return nil, err
+	}
+	rows := newPage[client.HistoryRow](limit)
+	err = r.view(func(v *projector.View) error {
+		return v.WritesBefore(name, before, func(w projector.Write) bool {
+			in, _ := v.Find(events.StepID{Intent: w.Intent, Step: w.Step})
+			return !in.Final() || rows.add(strconv.FormatUint(w.Position, 10), func() client.HistoryRow { return r.historyRow(v, in, w) })
+		})
+	})
+	return &client.HistoryReply{Rows: rows.rows, Next: rows.next}, err
+}

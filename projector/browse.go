@@ -1,0 +1,59 @@
+package projector
+
+import (
+	"math"
+
+	"example.com/amends/internal/rules"
+)
+
+// Browse visits the intents that match, newest first, from f.From back, or from
+// the end if that is 0. So that its cost does not grow with the ledger, it gives
+// up after searching blocksMax blocks, and returns the From with which to go on.
+// That is 0 if it reached the start, or if visit said no.
+func (v *View) Browse(f Filter, blocksMax int, visit func(*rules.Intent) bool) (from uint64, err error) {
+	f.Newest = true
+	labels := f.labels()
+	if len(labels) == 0 || f.State != "" && !isFinal(f.State) {
+		return 0, v.Intents(f, visit)
+	}
+	lower, upper, err := v.bounds(f)
+	if err != nil || upper <= lower {
+		return 0, err
+	}
+	more := true
+	err = v.rows.scan(at(labels[0], lower/blockEvents), at(labels[0], (upper-1)/blockEvents+1), true, func(key string, _ []byte) (bool, error) {
+		block, err := positionOf(key)
+		if err != nil {
+			return false, err
+		}
+		end := min(upper, (block+1)*blockEvents)
+		if blocksMax--; blocksMax < 0 {
+			from = end - 1
+			return false, nil
+		}
+		err = v.search(proposedPrefix, f, max(lower, block*blockEvents), end, func(in *rules.Intent) bool {
+			more = visit(in)
+			return more
+		})
+		return more, err
+	})
+	return from, err
+}
+
+// NewestSessions visits the sessions whose ids come before one, or all for "".
+// An id begins with the time at which it was made, so the newest come first.
+func (v *View) NewestSessions(before string, visit func(*rules.Session) bool) error {
+	upper := after(rules.SessionPrefix)
+	if before != "" {
+		upper = rules.SessionPrefix + before
+	}
+	return each(v, rules.SessionPrefix, upper, true, func(_ string, s *rules.Session) bool { return visit(s) })
+}
+
+// WritesBefore visits a resource's writes that come before a position, or all for 0, newest first.
+func (v *View) WritesBefore(resource string, position uint64, visit func(Write) bool) error {
+	if position == 0 {
+		position = math.MaxInt64
+	}
+	return v.writes(historyKey(resource), at(historyKey(resource), position), true, visit)
+}
