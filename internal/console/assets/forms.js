@@ -1,0 +1,45 @@
+"use strict";
+
+// The proof is made here, given to the server at sign-in, and sent with every
+// form. Other ports of this host are sent the cookie, but cannot read this.
+function proof() {
+  if (!localStorage.getItem("proof")) {
+    localStorage.setItem("proof", crypto.getRandomValues(new Uint32Array(6)).join("-"));
+  }
+  return localStorage.getItem("proof");
+}
+
+document.addEventListener("formdata", (event) => {
+  if (event.target.method === "post") event.formData.set("proof", proof());
+}, true);
+
+// A form is sent once, however often its button is pressed while the answer is on its way.
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.method !== "post") return;
+  if (form.ariaBusy) event.preventDefault();
+  form.ariaBusy = "true";
+  setTimeout(() => form.ariaBusy = null, 10000); // the person may have stopped the page from loading
+});
+
+addEventListener("pageshow", () => {
+  for (const form of document.forms) form.ariaBusy = null;
+});
+
+// A sign-in link has its code in the fragment. It is spent only when a person presses the button.
+function offerLink() {
+  const form = document.getElementById("by-link");
+  if (!form) return;
+  if (location.pathname !== "/sign-in" || !location.hash) {
+    document.getElementById("by-token").elements.token.focus();
+    return;
+  }
+  form.elements.code.value = location.hash.slice(1);
+  history.replaceState(null, "", location.pathname);
+  form.hidden = false;
+  document.getElementById("by-token").hidden = true;
+  form.querySelector("button").focus();
+}
+
+addEventListener("DOMContentLoaded", offerLink);
+addEventListener("hashchange", offerLink);

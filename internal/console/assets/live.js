@@ -1,0 +1,109 @@
+// Keeps a page up to date: fetches it again when the ledger has moved, and brings
+// over the children of each [data-live] element, matched by id.
+//
+// What a person is using is left alone until they let go of it. An element with
+// data-question is never changed or removed: a button must answer the question
+// that was read. If that is no longer the question, its buttons are disabled.
+
+const intervalMs = 2000;
+const timeoutMs = 30000;
+
+const follows = "follows" in document.body.dataset;
+const offline = document.getElementById("offline");
+let position = document.body.dataset.position;
+let latest = null; // the newest page, while some of it has yet to be brought over
+
+function inUse(element) {
+  const selection = getSelection();
+  return element.contains(document.activeElement) ||
+    (!selection.isCollapsed && selection.containsNode(element, true)) ||
+    element.matches("details[open]");
+}
+
+function retire(element) {
+  if (element.classList.contains("retired")) return;
+  element.classList.add("retired");
+  for (const button of element.querySelectorAll("button")) button.disabled = true;
+  const reload = Object.assign(document.createElement("a"), { href: location.pathname + location.search, textContent: "Reload" });
+  const line = element.querySelector(".fine[role=status]");
+  line.style.minHeight = `${line.getBoundingClientRect().height}px`; // so that nothing below it moves
+  line.replaceChildren("This has changed, or was answered elsewhere. ", reload);
+}
+
+// update returns whether the region now matches the fresh one.
+function update(region, fresh) {
+  const wanted = new Map([...fresh.children].map((child) => [child.id, child]));
+  const kept = new Map();
+  let complete = true;
+  for (const child of [...region.children]) {
+    const next = wanted.get(child.id);
+    if ("question" in child.dataset) {
+      if (next?.dataset.question !== child.dataset.question) retire(child);
+    } else if (next?.isEqualNode(child)) {
+      // Nothing is new.
+    } else if (inUse(child)) {
+      complete = false;
+    } else if (next) {
+      const copy = next.cloneNode(true);
+      child.replaceWith(copy);
+      kept.set(copy.id, copy);
+      continue;
+    } else {
+      child.remove();
+      continue;
+    }
+    kept.set(child.id, child);
+  }
+  let previous = null;
+  for (const [id, next] of wanted) {
+    const child = kept.get(id) ?? next.cloneNode(true);
+    if (!kept.has(id)) {
+      if (region.dataset.live === "append") region.append(child);
+      else if (previous) previous.after(child);
+      else region.prepend(child);
+    }
+    previous = child;
+  }
+  return complete;
+}
+
+function bringOver(page) {
+  let complete = true;
+  for (const region of document.querySelectorAll("[data-live]")) {
+    const fresh = page.getElementById(region.id);
+    if (fresh && !update(region, fresh)) complete = false;
+  }
+  if (follows) document.title = page.title;
+  return complete;
+}
+
+async function poll() {
+  // A page that does not follow the ledger still needs the frame, which every page has.
+  const response = await fetch(follows ? location.href : "/halt", {
+    headers: { "Amends-Seen": position },
+    signal: AbortSignal.timeout(timeoutMs),
+  });
+  if (!response.ok) throw new Error(`status ${response.status}`);
+  if (response.status === 204) return true;
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (!page.body.dataset.position) return false;
+  position = page.body.dataset.position;
+  latest = page;
+  return true;
+}
+
+function tell(text) {
+  if (offline.textContent !== text) offline.textContent = text;
+}
+
+for (let signedIn = true; signedIn;) {
+  await new Promise((resolve) => setTimeout(resolve, intervalMs));
+  if (document.querySelector("form[aria-busy]")) continue;
+  try {
+    signedIn = await poll();
+    tell(signedIn ? "" : "You are signed out, and this page is out of date. Reload it to sign in.");
+  } catch {
+    tell("The server does not answer, so this page may be out of date. Trying again…");
+  }
+  if (latest && bringOver(latest)) latest = null;
+}

@@ -1,0 +1,92 @@
+// Package console is the web console: pages that are rendered from the replies
+// of the API's verbs, and forms that call them. It knows nothing of tenants or
+// of the ledger, and has no authority but the token of whoever signed in.
+// docs/console.md describes it.
+package console
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/rs/zerolog"
+)
+
+const (
+	linkLifetime   = 5 * time.Minute
+	signInLifetime = 12 * time.Hour
+)
+
+// Options configure a Console.
+type Options struct {
+	// Call answers a verb with the reply's JSON, or a *client.Error.
+	Call  func(ctx context.Context, token, verb string, body []byte) ([]byte, error)
+	Hosts []string // names by which it may be reached, besides loopback and the listener's own address
+	Log   zerolog.Logger
+}
+
+// A Console is an http.Handler for every path outside the API.
+type Console struct {
+	options        Options
+	routes         *http.ServeMux
+	origins        http.CrossOriginProtection
+	links, signIns *passes
+}
+
+// New returns a Console.
+func New(o Options) *Console {
+	c := &Console{options: o, routes: http.NewServeMux(), links: newPasses(linkLifetime), signIns: newPasses(signInLifetime)}
+	c.routes.HandleFunc("GET /assets/{name}", serveAsset)
+	c.routes.HandleFunc("GET /sign-in", c.signInPage)
+	c.routes.HandleFunc("POST /sign-in", c.signIn)
+	c.routes.HandleFunc("POST /sign-out", c.signOut)
+	c.routes.HandleFunc("/", c.notFound)
+	for _, r := range []route{
+		{"GET /{$}", "overview", home},
+		{"GET /inbox", "attention", inbox},
+		{"GET /intents", "intents", listIntents},
+		{"GET /intents/{id}", "show", showIntent},
+		{"GET /intents/{id}/receipt.json", "show", showReceipt},
+		{"POST /intents/{id}/approve", "approve", approve},
+		{"POST /intents/{id}/deny", "deny", deny},
+		{"POST /intents/{id}/resolve", "resolve", resolve},
+		{"POST /intents/{id}/cancel", "cancel", cancel},
+		{"GET /sessions", "sessions", listSessions},
+		{"GET /sessions/{id}", "session.show", showSession},
+		{"GET /resources", "resources", showResource},
+		{"GET /savepoints", "savepoints", listSavepoints},
+		{"POST /savepoints", "savepoint", createSavepoint},
+		{"GET /undo", "undo", previewUndo},
+		{"POST /undo", "undo", undo},
+		{"GET /halt", "overview", showHalts},
+		{"POST /halt", "halt", halt},
+		{"POST /resume", "resume", resume},
+	} {
+		c.routes.Handle(r.pattern, c.signedIn(r))
+	}
+	return c
+}
+
+// A route is a page or a form, for the roles that may use its main verb.
+type route struct {
+	pattern, verb string
+	serve         func(*visit) error
+}
+
+// ServeHTTP implements http.Handler.
+func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if c.guard(w, r) {
+		c.routes.ServeHTTP(w, r)
+	}
+}
+
+func (c *Console) notFound(w http.ResponseWriter, r *http.Request) {
+	c.newVisit(w, r).fail(problem(http.StatusNotFound, "There is no such page. The console starts at /, and the API is at POST /v1/VERB."))
+}
+
+func home(v *visit) error {
+	if v.Can("attention") {
+		return inbox(v)
+	}
+	return listIntents(v)
+}

@@ -1,0 +1,77 @@
+package console
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"example.com/amends/client"
+)
+
+func TestPassesExpireAndAreBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		links := newPasses(linkLifetime)
+		other, _ := links.issue("other", "")
+		first, _ := links.issue("busy", "")
+		for range passesPerTokenMax {
+			time.Sleep(time.Second)
+			links.issue("busy", "")
+		}
+		if links.find(first) != nil || links.find(other) == nil {
+			t.Fatal("a token's further passes must end its own oldest, and no other's")
+		}
+		time.Sleep(linkLifetime)
+		if links.spend(other) != nil {
+			t.Fatal("a link outlived its time")
+		}
+		if links.issue("late", ""); len(links.held) != 1 {
+			t.Fatalf("%d passes are held, want 1", len(links.held))
+		}
+	})
+}
+
+func TestANamedHostIsServed(t *testing.T) {
+	c := New(Options{Hosts: []string{"Amends.example.com:443"}})
+	for host, want := range map[string]int{"amends.example.com": 200, "amends.example.com:8443": 200, "example.com": 403} {
+		w := httptest.NewRecorder()
+		if c.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "https://"+host+"/", nil)); w.Code != want {
+			t.Errorf("%s: got status %d, want %d", host, w.Code, want)
+		}
+	}
+}
+
+func TestUnseenCharactersAreSpeltOutInTextOnly(t *testing.T) {
+	got := string(reveal([]byte("<input value=\"a\u202eb\">é שלום\u2066\u200b\u3164\U000e0041\r\n")))
+	got = strings.NewReplacer(`<span class="unseen">`, "[", "</span>", "]").Replace(got)
+	if want := "<input value=\"a\u202eb\">é שלום[U+2066][U+200B][U+3164][U+E0041][U+000D]\n"; got != want {
+		t.Fatalf("got %q, want %q", got, want)
+	}
+}
+
+func TestDiffs(t *testing.T) {
+	for _, c := range []struct{ before, after, want string }{
+		{`{"n":9007199254740992,"s":1}`, `{"n":9007199254740993,"s":1}`, "[{path /n} {gone 9007199254740992} {new 9007199254740993}]"},
+		{``, `{"fee":0.10}`, `[{new { "fee": 0.10 }}]`},
+		{`{"a":"5"}`, `{"a":5,"b":null}`, `[{path /a} {gone "5"} {new 5} {path /b} {new null}]`},
+		{`"a\n\nb\n"`, `"a\n\n+c\n"`, "[{gap @@ -1,3 +1,3 @@} {same a} {same } {gone b} {new +c}]"},
+		{`1`, `1`, "[]"},
+	} {
+		if got := fmt.Sprint(compare("", []byte(c.before), []byte(c.after)).Lines); got != c.want {
+			t.Errorf("%s to %s: got %s, want %s", c.before, c.after, got, c.want)
+		}
+	}
+}
+
+func TestOnePartialAmongThousandsShows(t *testing.T) {
+	c := newChart(spans[1], []client.Period{{}, {Committed: 7300, Partial: 1}})
+	if got, want := fmt.Sprint(c.Peak, c.Bars[1].Blocks), "8000 [{committed 30.5 109.5} {partial 28.5 2.0}]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	if got, want := c.Summary(), "Intents that ended in the last 24 hours: 7300 committed, 1 partial."; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

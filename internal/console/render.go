@@ -1,0 +1,100 @@
+package console
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"embed"
+	"fmt"
+	"html/template"
+	"io/fs"
+	"net/http"
+	"path"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+)
+
+//go:embed assets pages
+var files embed.FS
+
+// templates has each page with the parts that all share, whose names begin with "part".
+// They are parsed at first use, since most commands never need them.
+var templates = sync.OnceValue(func() map[string]*template.Template {
+	shared := template.Must(template.New("").Funcs(functions).ParseFS(files, "pages/part-*.html"))
+	names, _ := fs.Glob(files, "pages/*.html") // the pattern is well formed
+	all := map[string]*template.Template{}
+	for _, name := range names {
+		if base := strings.TrimSuffix(path.Base(name), ".html"); !strings.HasPrefix(base, "part-") {
+			all[base] = template.Must(template.Must(shared.Clone()).ParseFS(files, name))
+		}
+	}
+	return all
+})
+
+// A page is what a template is given.
+type page struct {
+	Title string // never an agent's text
+	Tab   string
+	Live  bool // its content follows the ledger. The frame around it always does.
+	Data  any
+
+	Visit    *visit
+	Notice   *notice
+	template string
+}
+
+func (v *visit) show(p page) error {
+	v.render(http.StatusOK, p)
+	return nil
+}
+
+func (v *visit) render(status int, p page) {
+	if p.Visit = v; v.pass != nil && !v.wantsNews() {
+		p.Notice = v.pass.notice.Swap(nil)
+	}
+	var out bytes.Buffer
+	if err := templates()[p.template].ExecuteTemplate(&out, "frame", p); err != nil {
+		why := v.explain(err)
+		http.Error(v.w, why.Message, why.Status)
+		return
+	}
+	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	v.w.WriteHeader(status)
+	_, _ = v.w.Write(reveal(out.Bytes())) // a browser that has gone can ask again
+}
+
+// reveal spells out, in a page's text, the characters that cannot be seen or that
+// reorder others. It works on the whole page, so that no template can forget it.
+// html/template has escaped every < and > that is not part of a tag.
+func reveal(html []byte) []byte {
+	out, inTag := make([]byte, 0, len(html)), false
+	for _, r := range string(html) {
+		if inTag = r == '<' || inTag && r != '>'; !inTag && unseen(r) {
+			out = fmt.Appendf(out, `<span class="unseen">U+%04X</span>`, r)
+		} else {
+			out = append(out, string(r)...)
+		}
+	}
+	return out
+}
+
+func unseen(r rune) bool {
+	const emojiStyle = '\ufe0f'
+	if r >= ' ' && r <= '~' || r == '\n' || r == '\t' || r == emojiStyle {
+		return false
+	}
+	return !unicode.IsGraphic(r) || unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
+}
+
+func serveAsset(w http.ResponseWriter, r *http.Request) {
+	name := r.PathValue("name")
+	content, err := files.ReadFile("assets/" + name)
+	if err != nil {
+		http.NotFound(w, r)
+		return
+	}
+	w.Header().Set("Cache-Control", "no-cache")
+	w.Header().Set("ETag", fmt.Sprintf(`"%.8x"`, sha256.Sum256(content)))
+	http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(content))
+}

@@ -1,0 +1,128 @@
+package console
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"example.com/amends/client"
+)
+
+const proofBytesMax = 128
+
+// LinkVerb is what a client calls for a Link. It is not in the table of verbs,
+// because the node that was asked must answer it, whichever leads the tenant.
+const LinkVerb = "console.link"
+
+// A Link signs one browser in, once.
+type Link struct {
+	// URL is relative to the server's. Its secret is in the fragment, which a
+	// browser does not send, so no log holds it and no GET spends it.
+	URL     string    `json:"url"`
+	Expires time.Time `json:"expires"`
+}
+
+// ServeLink answers LinkVerb for the holder of a token.
+func (c *Console) ServeLink(w http.ResponseWriter, r *http.Request, token string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	v := c.newVisit(w, r)
+	err := c.checkHost(r)
+	if err != nil {
+		err = &client.Error{Status: http.StatusForbidden, Code: "forbidden", Message: err.Error()}
+	} else {
+		err = v.identify(token)
+	}
+	if err != nil {
+		why := v.explain(err)
+		w.WriteHeader(why.Status)
+		_ = json.NewEncoder(w).Encode(struct { // fails only if the caller has left
+			Error *client.Error `json:"error"`
+		}{why})
+		return
+	}
+	code, expires := c.links.issue(token, "")
+	_ = json.NewEncoder(w).Encode(Link{URL: "/sign-in#" + code, Expires: expires.UTC()})
+}
+
+type signInPage struct {
+	Next, Problem string
+	// Afar says that a link on another site led here, so that the browser withheld any cookie.
+	Afar bool
+}
+
+func (c *Console) signInPage(w http.ResponseWriter, r *http.Request) {
+	c.newVisit(w, r).askToSignIn(http.StatusOK, "/", "")
+}
+
+func (v *visit) askToSignIn(status int, next, why string) {
+	v.Overview = nil
+	afar := v.r.Header.Get("Sec-Fetch-Site") == "cross-site"
+	v.render(status, page{Title: "Sign in", template: "signin", Data: signInPage{Next: localPath(next), Problem: why, Afar: afar}})
+}
+
+func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
+	v := c.newVisit(w, r)
+	next, token, proof := v.field("next"), strings.Trim(v.field("token"), " \t\r\n\ufeff"), v.field("proof")
+	if len(proof) > proofBytesMax {
+		v.askToSignIn(http.StatusBadRequest, next, "Clear this site's data in the browser, and try again.")
+		return
+	}
+	if code := v.field("code"); code != "" {
+		link := c.links.spend(code)
+		if link == nil {
+			v.askToSignIn(http.StatusForbidden, next, "That link has been used, or has expired. Run amends console for a new one.")
+			return
+		}
+		token = link.token
+	}
+	if err := v.identify(token); err != nil {
+		why := v.explain(err)
+		v.askToSignIn(why.Status, next, sentence(why.Message))
+		return
+	}
+	c.signIns.spend(secretOf(r))
+	secret, _ := c.signIns.issue(token, proof)
+	setCookie(w, r, secret, int(signInLifetime/time.Second))
+	http.Redirect(w, r, localPath(next), http.StatusSeeOther)
+}
+
+func (c *Console) signOut(w http.ResponseWriter, r *http.Request) {
+	c.signIns.spend(secretOf(r))
+	setCookie(w, r, "", -1)
+	http.Redirect(w, r, "/", http.StatusSeeOther)
+}
+
+// cookieName holds the port, so that two servers on one host keep their own sign-ins.
+func cookieName(r *http.Request) string {
+	return "amends-" + cmp.Or((&url.URL{Host: r.Host}).Port(), "console")
+}
+
+func secretOf(r *http.Request) string {
+	cookie, err := r.Cookie(cookieName(r))
+	if err != nil {
+		return ""
+	}
+	return cookie.Value
+}
+
+func setCookie(w http.ResponseWriter, r *http.Request, secret string, seconds int) {
+	http.SetCookie(w, &http.Cookie{
+		Name: cookieName(r), Value: secret, Path: "/", MaxAge: seconds, HttpOnly: true, SameSite: http.SameSiteStrictMode,
+		Secure: r.TLS != nil || strings.HasPrefix(r.Header.Get("Origin"), "https://"), // a proxy may have ended the TLS
+	})
+}
+
+var ownPath = regexp.MustCompile(`^/[a-z]+(/[A-Za-z0-9_-]+)?(\?[!-~]*)?$`)
+
+// localPath returns path if it can only be a page of the console, and otherwise its first page.
+func localPath(path string) string {
+	if ownPath.MatchString(path) {
+		return path
+	}
+	return "/"
+}
