@@ -46,7 +46,7 @@ func (n network) Send(_ context.Context, call *catalog.Call, scope expr.Scope) (
 	trouble, deadline := n.odds.reading, n.now.Add(timeout)
 	if m.write {
 		trouble, deadline = n.odds.network, t.job.At.Deadline
-		if m.attempt = n.oracle.sent(m.key); m.attempt == nil {
+		if m.attempt = n.oracle.sent(m.key, t.job.Call.Attempts); m.attempt == nil {
 			return expr.Reply{}, errOver
 		}
 		n.note("node %d sends %s %s %+v", t.node.id, m.key, m.path, m.body)

@@ -79,7 +79,7 @@ type call struct {
 	step     *step
 	op       op
 	position uint64 // of its first step.prepared
-	unsent   []*attempt
+	attempts []*attempt
 
 	// What it did to the world.
 	effects int
@@ -94,6 +94,7 @@ type attempt struct {
 	call        *call
 	deadline    events.Time
 	guardedFrom int
+	sent        bool
 }
 
 func newOracle(s *sim) oracle {
@@ -285,7 +286,7 @@ func (o *oracle) prepared(e events.Event, st *step, b *events.StepPrepared) {
 	if b.Inverse > 0 && (len(st.inverses) == 1 || b.Inverse == 1 && !st.doubt) {
 		st.guardedFrom = st.in.turned
 	}
-	c.unsent = append(c.unsent, &attempt{call: c, deadline: b.Deadline, guardedFrom: st.guardedFrom})
+	c.attempts = append(c.attempts, &attempt{call: c, deadline: b.Deadline, guardedFrom: st.guardedFrom})
 	if o.halts[events.Scope{Target: c.op.target()}] {
 		o.fail("halt", "%s prepared a call of a halted target", st.in.id)
 	}

@@ -2,15 +2,15 @@ package sim
 
 import "example.com/amends/internal/rules"
 
-// sent judges a write as it leaves, and returns the attempt that it is, or nil.
-func (o *oracle) sent(key string) *attempt {
+// sent judges the nth attempt of a call as it leaves, and returns it, or nil.
+func (o *oracle) sent(key string, n int) *attempt {
 	c := o.calls[key]
-	if c == nil || len(c.unsent) == 0 {
-		o.fail("no effect without its event", "%s was sent more often than it was durably prepared", key)
+	if c == nil || n < 1 || n > len(c.attempts) || c.attempts[n-1].sent {
+		o.fail("no effect without its event", "attempt %d of %s was sent twice, or before it was durably prepared", n, key)
 		return nil
 	}
-	a := c.unsent[len(c.unsent)-1]
-	if c.unsent = c.unsent[:len(c.unsent)-1]; o.now >= a.deadline {
+	a := c.attempts[n-1]
+	if a.sent = true; o.now >= a.deadline {
 		o.fail("deadline", "%s was sent after its deadline", key)
 	}
 	if o.running.node.stale() {
