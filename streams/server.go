@@ -186,7 +186,13 @@ func (s *Server) connect(account *server.Account, name string) (*nats.Conn, erro
 		nats.MaxReconnects(-1),
 		nats.ReconnectBufSize(-1), // a message leaves now or never
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			s.log.Warn().Err(err).Str("connection", name).Msg("NATS connection error")
+			level := zerolog.WarnLevel
+			// nats.go leaves no room for status messages in a pull's buffer, so a reader
+			// that is a whole pull behind loses a message. Its cursor then asks again.
+			if errors.Is(err, nats.ErrSlowConsumer) && name == "ledgers" {
+				level = zerolog.DebugLevel
+			}
+			s.log.WithLevel(level).Err(err).Str("connection", name).Msg("NATS connection error")
 		}))
 	if err != nil {
 		return nil, fmt.Errorf("open the in-process connection %q: %w", name, err)

@@ -182,7 +182,7 @@ func (s *Server) provideOperator(ctx context.Context, name string, t *tenant.Ten
 			return os.Chmod(path, 0o600)
 		}
 	}
-	if t.Err() != nil { // it could not tell, and the token may be good
+	if t.Stopped() != nil { // it could not tell, and the token may be good
 		return nil
 	}
 	token, hash := tenant.NewToken(name)

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"time"
+
+	"example.com/amends/events"
 )
 
 // A start reads only the ledger's tail, so damage to an older frame would wait
@@ -40,10 +42,14 @@ func (t *Tenant) scrubFirst(ctx context.Context) (done bool, err error) {
 func (t *Tenant) scrub(ctx context.Context, justDone bool) error {
 	for ; ; justDone = false {
 		if !justDone {
-			if err := t.ledger.Scrub(ctx, scrubPause); err != nil {
+			switch err := t.ledger.Scrub(ctx, scrubPause); {
+			case err == nil:
+				t.log.Info().Msg("read the whole ledger, and found it sound")
+			case ctx.Err() != nil, errors.Is(err, events.ErrDamaged):
 				return err
+			default:
+				t.log.Warn().Err(err).Msg("the ledger could not be read through; run `amends verify`")
 			}
-			t.log.Info().Msg("read the whole ledger, and found it sound")
 		}
 		select {
 		case <-ctx.Done():
