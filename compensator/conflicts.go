@@ -95,6 +95,34 @@ func fieldsOf(call *rules.Action, name string) []string {
 	return call.Changes[i].Fields
 }
 
+// named returns the fields that a patch or an update set by name, even to the value that they had.
+func (c *checker) named(l later) []string {
+	root := l.first(c.v, func(done) bool { return true })
+	capability := c.v.Capability(root.in, root.st, root.st.Forward.Op)
+	if !capability.BuiltIn || !root.inForce(l.done) {
+		return nil
+	}
+	args, _ := c.desk.Vault().Public(root.st.Forward.Args) // without them, the fields that it changed still count
+	if capability.Target.Type == catalog.Postgres {
+		set, _ := userjson.Get(args, "/set")
+		return leaves("", set, 1)
+	}
+	patch, _ := userjson.Get(args, "/patch")
+	return leaves("", patch, userjson.DepthMax)
+}
+
+// leaves returns JSON Pointers to the members of an object, down to a depth.
+func leaves(pointer string, object []byte, depth int) (all []string) {
+	members, ok := userjson.Members(object)
+	if pointer != "" && (!ok || depth == 0) {
+		return []string{pointer}
+	}
+	for _, m := range members {
+		all = append(all, leaves(userjson.Child(pointer, m.Name), m.Value, depth-1)...)
+	}
+	return all
+}
+
 // laterWrites returns the standing writes, by other intents, to what a step
 // changed. They conflict whatever their value. A compensable step has none.
 func (c *checker) laterWrites(d done) (conflicts []events.Conflict, err error) {
@@ -113,6 +141,7 @@ func (c *checker) laterWrites(d done) (conflicts []events.Conflict, err error) {
 					}
 					return len(open) > 0
 				}
+				theirs = slices.Concat(theirs, c.named(l))
 				i := slices.IndexFunc(open, func(field string) bool { return resource.AnyOverlap([]string{field}, theirs) })
 				if i >= 0 {
 					conflicts = append(conflicts, c.describe(w, name, open[i], l))
@@ -260,7 +289,7 @@ func checkUndo(ctx context.Context, desk Desk, ticket rules.Ticket) rules.Comman
 	report := rules.UndoCheck{Ticket: ticket}
 	err := desk.View(ctx, func(v *projector.View) error {
 		in := v.Intent(ticket.Intent)
-		c := newChecker(v, desk, in.ID)
+		c, j := newChecker(v, desk, in.ID), newJudge(v, desk, in.Session)
 		for n := 1; n <= in.Steps && len(report.Conflicts) < rules.ConflictsMax && v.Err() == nil; n++ {
 			st := v.Step(in, n)
 			if st.PlanError != nil {
@@ -269,6 +298,9 @@ func checkUndo(ctx context.Context, desk Desk, ticket rules.Ticket) rules.Comman
 			d := find(v, *st.Undoes)
 			if by := d.st.UndoneBy; by != nil {
 				return problem(rules.CodeConflict, "step %d of intent %s was undone meanwhile, by %s; nothing was changed", d.n, d.in.ID, by.Intent)
+			}
+			if err := j.again(ctx, in, n, d, st); err != nil {
+				return err
 			}
 			c.takeBack(d)
 			var found []events.Conflict

@@ -11,9 +11,7 @@ import (
 	"slices"
 
 	"example.com/amends/events"
-	"example.com/amends/internal/authority"
 	"example.com/amends/internal/consumer"
-	"example.com/amends/internal/expr"
 	"example.com/amends/internal/resource"
 	"example.com/amends/internal/rules"
 	"example.com/amends/projector"
@@ -39,10 +37,10 @@ type planner struct {
 	undo    events.Undo
 	session string // of the agent who asked, if one did
 	checker *checker
+	judge   *judge
 
 	plan  rules.Plan
 	steps int
-	calls int
 	hash  hash.Hash
 	locks map[string]bool
 	depth int // locks are cut to this many segments; 0 for all
@@ -50,13 +48,13 @@ type planner struct {
 
 func newPlanner(v *projector.View, desk consumer.Desk, u events.Undo, session string) *planner {
 	return &planner{
-		v: v, desk: desk, undo: u, session: session, checker: newChecker(v, desk, ""),
+		v: v, desk: desk, undo: u, session: session, checker: newChecker(v, desk, ""), judge: newJudge(v, desk, session),
 		plan: rules.Plan{Catalog: v.Tenant().Catalog}, hash: sha256.New(), locks: map[string]bool{},
 	}
 }
 
 // run hands over each step with the one that it takes back. An *events.Failure is a refusal.
-func (p *planner) run(owner rules.Owner, emit func(events.UndoStep, done) error) error {
+func (p *planner) run(ctx context.Context, owner rules.Owner, emit func(events.UndoStep, done) error) error {
 	s, err := choose(p.v, owner, p.undo)
 	if err != nil {
 		return err
@@ -72,7 +70,7 @@ func (p *planner) run(owner rules.Owner, emit func(events.UndoStep, done) error)
 			return false
 		}
 		var step events.UndoStep
-		if step, failed = p.step(d); failed == nil {
+		if step, failed = p.step(ctx, d); failed == nil {
 			failed = emit(step, d)
 		}
 		return failed == nil
@@ -89,7 +87,7 @@ func (p *planner) run(owner rules.Owner, emit func(events.UndoStep, done) error)
 	return nil
 }
 
-func (p *planner) step(d done) (events.UndoStep, error) {
+func (p *planner) step(ctx context.Context, d done) (events.UndoStep, error) {
 	step := events.UndoStep{Undoes: d.id()}
 	step.Calls, step.Kept = p.inverses(d)
 	if step.Kept == nil && p.undo.OnConflict == rules.OnConflictKeep {
@@ -113,11 +111,8 @@ func (p *planner) step(d done) (events.UndoStep, error) {
 	}
 	for _, call := range step.Calls {
 		fmt.Fprintf(p.hash, "%s %s\n", call.Op, call.Args.JSON)
-		if why := p.judge(d, call); why != nil {
-			return step, why
-		}
 	}
-	return step, nil
+	return step, p.judge.step(ctx, &p.plan, p.steps, d, step.Calls)
 }
 
 func (p *planner) inverses(d done) (calls []events.Call, kept *events.Failure) {
@@ -162,39 +157,6 @@ func cut(name string, depth int) string {
 	return name
 }
 
-// judge puts one call of an agent's undo to the policy. A built-in restore has
-// no arguments for a rule to read, so it is judged as the step that began its chain.
-func (p *planner) judge(d done, call events.Call) *events.Failure {
-	if p.session == "" {
-		return nil
-	}
-	a := p.v.Authority(p.session)
-	c := p.v.Capability(d.in, d.st, call.Op)
-	q := authority.Question{
-		Step: p.steps, Op: call.Op, Class: c.Class, Known: expr.Args | expr.SessionVar | expr.Now,
-		Scope: expr.Scope{Args: call.Args.JSON, Session: a.Session, Now: p.desk.Now().Std()},
-	}
-	if c.InverseOnly {
-		root := d.first(p.v, func(done) bool { return true }).st.Forward
-		args, err := p.desk.Vault().Open(root.Args)
-		if err != nil {
-			return problem(rules.CodeAuthority, "step %d cannot be put to the policy: %v", p.steps, err)
-		}
-		q.Op, q.Scope.Args = root.Op, args
-	}
-	ruling := a.Judge(q)
-	for _, rule := range ruling.Deferred { // they need prior state, and nothing stops an undo once it has begun
-		ruling.Asks = append(ruling.Asks, events.Ask{Step: p.steps, Rule: rule})
-	}
-	if p.calls++; c.InverseOnly {
-		ruling.Claims = nil
-	}
-	for i := range ruling.Claims {
-		ruling.Claims[i].Step = p.calls // each call has a share of its own
-	}
-	return p.plan.Add(p.steps, ruling)
-}
-
 func planUndo(ctx context.Context, desk Desk, ticket rules.Ticket) rules.Command {
 	report := rules.UndoReport{Ticket: ticket}
 	var chunk []events.UndoStep
@@ -209,7 +171,7 @@ func planUndo(ctx context.Context, desk Desk, ticket rules.Ticket) rules.Command
 	err := desk.View(ctx, func(v *projector.View) error {
 		in := v.Intent(ticket.Intent)
 		p := newPlanner(v, desk, *in.Undo, in.Session)
-		err := p.run(in.Owner, func(step events.UndoStep, _ done) error {
+		err := p.run(ctx, in.Owner, func(step events.UndoStep, _ done) error {
 			for _, call := range step.Calls {
 				size += len(call.Args.JSON)
 			}

@@ -21,7 +21,7 @@ func Rehearse(ctx context.Context, desk consumer.Desk, v *projector.View, c rule
 	var steps []events.UndoStep
 	var conflicts []events.Conflict
 	room := previewBytesMax
-	err := p.run(v.OwnerOf(c.By), func(step events.UndoStep, d done) error {
+	err := p.run(ctx, v.OwnerOf(c.By), func(step events.UndoStep, d done) error {
 		if step.Kept == nil && c.Undo.OnConflict != rules.OnConflictForce && len(conflicts) < rules.ConflictsMax {
 			found, err := p.checker.conflicts(ctx, d)
 			if err != nil {

@@ -237,6 +237,6 @@ func nothingLeft(v *projector.View, u events.Undo) *events.Failure {
 	case len(in.UndoneBy) == 0:
 		return problem(rules.CodeWrongState, "intent %s changed nothing, so there is nothing to undo", in.ID)
 	default:
-		return problem("already_undone", "intent %s is already undone, by %s; undo that to bring it back", in.ID, in.UndoneBy[len(in.UndoneBy)-1])
+		return problem(rules.CodeAlreadyUndone, "intent %s is already undone, by %s; undo that to bring it back", in.ID, in.UndoneBy[len(in.UndoneBy)-1])
 	}
 }

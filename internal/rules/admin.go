@@ -166,6 +166,8 @@ func (c PlaceHalt) check(m *Machine) *events.Failure {
 	switch {
 	case c.By.Role == RoleAgent && scope != events.Scope{Session: c.By.Name} && scope != events.Scope{Agent: m.Session(c.By.Name).Opened.Agent}:
 		return refusal(CodeForbidden, "role", "an agent may halt only itself")
+	case scope.Agent != "" && m.planOnly(c.By.Session()) != nil:
+		return refusal(CodeForbidden, "plan_only", "a session that may only plan can halt only itself")
 	case scope.Session != "" && m.Session(scope.Session) == nil:
 		return noSession(scope.Session)
 	case scope.Agent != "" && !isAgent:

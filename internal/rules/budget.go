@@ -59,6 +59,20 @@ func (s *State) reserve(claims []authority.Claim, now events.Time) ([]events.Sha
 	})
 }
 
+// stillFit checks a step's claims against budgets that may have shrunk since it reserved its shares.
+func (s *State) stillFit(claims []authority.Claim, held []events.Share, now events.Time) *events.Failure {
+	_, why := authority.Reserve(claims, func(c authority.Claim) decimal.Decimal {
+		used := s.Used(c.Budget.Name, c.Holder, c.Budget.Window, now)
+		for _, share := range held {
+			if share.Budget == c.Budget.Name && share.Holder == c.Holder {
+				used = used.Sub(s.amount(share.Amount))
+			}
+		}
+		return used
+	})
+	return why
+}
+
 func (s *State) changeAccounts(shares []events.Share, change func(*account, events.Share, decimal.Decimal)) {
 	for _, share := range shares {
 		key := accountKey(share.Budget, share.Holder)

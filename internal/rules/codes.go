@@ -25,16 +25,17 @@ const (
 
 // Codes of commands that cannot be taken.
 const (
-	CodeInvalid     = "invalid"
-	CodeForbidden   = "forbidden"
-	CodeNotFound    = "not_found"
-	CodeExists      = "exists"
-	CodeKeyConflict = "key_conflict"
-	CodeWrongState  = "wrong_state"
-	CodePlanChanged = "plan_changed"
-	CodeOverloaded  = "overloaded"
-	CodeRateLimited = "rate_limited"
-	CodeStale       = "stale" // the catalog changed since the command was made: make it again
+	CodeInvalid       = "invalid"
+	CodeForbidden     = "forbidden"
+	CodeNotFound      = "not_found"
+	CodeExists        = "exists"
+	CodeKeyConflict   = "key_conflict"
+	CodeAlreadyUndone = "already_undone"
+	CodeWrongState    = "wrong_state"
+	CodePlanChanged   = "plan_changed"
+	CodeOverloaded    = "overloaded"
+	CodeRateLimited   = "rate_limited"
+	CodeStale         = "stale" // the catalog changed since the command was made: make it again
 )
 
 func refusal(code, rule, format string, args ...any) *events.Failure {

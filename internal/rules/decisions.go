@@ -35,6 +35,9 @@ func (c Cancel) decide(m *Machine, _ events.Time) decision {
 	if !m.Sees(c.By, in) {
 		return rejected(c.By, "cancel", NoIntent(c.Intent))
 	}
+	if m.planOnly(c.By.Session()) != nil {
+		return rejected(c.By, "cancel", refusal(CodeForbidden, "plan_only", "this session may only plan"))
+	}
 	d := decision{intent: in.ID, actor: c.By.Actor()}
 	stopped := &events.IntentStopped{
 		Cause: *failure(CodeCancelled, "%s", withReason("cancelled by "+c.By.Actor(), c.Reason)), Catalog: m.Tenant().Catalog,

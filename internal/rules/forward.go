@@ -210,6 +210,9 @@ func (m *Machine) prepare(in *Intent, c candidate, read ReadReport, now events.T
 	q := m.question(in, c, knownAtCall, now)
 	q.Class = class
 	ruling := m.Authority(in.Session).Judge(q)
+	if ruling.Refusal == nil && in.Catalog != m.Tenant().Catalog {
+		ruling.Refusal = m.stillFit(ruling.Claims, st.Shares, now)
+	}
 	if ruling.Refusal == nil {
 		prepared.Shares, ruling.Refusal = m.reserve(unreserved(ruling.Claims, st.Shares), now)
 	}

@@ -53,11 +53,20 @@ func (m *Machine) haltedFrom(in *Intent, n int) *events.Failure {
 	return m.halted(in.Session, in.Agent, ops)
 }
 
+// TargetHalted returns the halt that keeps a new intent from an op's target, or nil.
+func (s *State) TargetHalted(op string) *events.Failure {
+	return haltRefusal(s.Halt(events.Scope{Target: targetOf(op)}))
+}
+
 func (s *State) halted(session, agent string, ops []string) *events.Failure {
 	h := cmp.Or(s.Halt(events.Scope{}), s.Halt(events.Scope{Agent: agent}), s.Halt(events.Scope{Session: session}))
 	for _, op := range ops {
 		h = cmp.Or(h, s.Halt(events.Scope{Target: targetOf(op)}))
 	}
+	return haltRefusal(h)
+}
+
+func haltRefusal(h *Halt) *events.Failure {
 	if h == nil {
 		return nil
 	}

@@ -36,6 +36,9 @@ func (m *Machine) unwind(in *Intent, now events.Time) move {
 	case at.Stage == StageCheck:
 		return m.atTarget(in, now, &events.StepReading{Ref: at.Ref, After: true})
 	}
+	if kept := m.keptAbove(in, st); kept != nil {
+		return do(kept)
+	}
 	if wait, must := m.waitToCall(in, slices.Concat(st.Resources, st.Forward.Resources), now); must {
 		return wait
 	}
@@ -43,6 +46,22 @@ func (m *Machine) unwind(in *Intent, now events.Time) move {
 		return do(&events.StepReading{Ref: at.Ref})
 	}
 	return m.prepareInverse(in, target.Reading{}, now)
+}
+
+// keptAbove keeps a step of an undo whose resource a newer one has left to an
+// outside change. Its own guard would pass if that change happened to set what it had set.
+func (m *Machine) keptAbove(in *Intent, st *Step) events.Body {
+	if in.Undo == nil || in.Undo.OnConflict != OnConflictKeep || m.action(in).Attempts > 0 || !m.guarded(in) || isLocal(m.capability(in)) {
+		return nil
+	}
+	for _, c := range in.Conflicts {
+		if c.Field == "" || !m.capability(in).BuiltIn { // a built-in that names fields leaves the others free
+			if slices.Contains(st.Resources, c.Resource) {
+				return &events.StepKept{Step: in.At.Step, Why: *Conflicted([]events.Conflict{c})}
+			}
+		}
+	}
+	return nil
 }
 
 func (m *Machine) prepareInverse(in *Intent, reading target.Reading, now events.Time) move {

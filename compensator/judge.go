@@ -1,0 +1,139 @@
+package compensator
+
+import (
+	"context"
+	"slices"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/authority"
+	"example.com/amends/internal/consumer"
+	"example.com/amends/internal/expr"
+	"example.com/amends/internal/resource"
+	"example.com/amends/internal/rules"
+	"example.com/amends/internal/target"
+	"example.com/amends/projector"
+)
+
+// A judge puts an agent's undo to the policy, newest step first. Nothing stops
+// an undo once it has begun, so all of it is judged beforehand. A nil judge,
+// that of an operator's undo, allows everything.
+type judge struct {
+	v         *projector.View
+	desk      consumer.Desk
+	authority authority.Authority
+	calls     int
+	changed   []string // by the steps judged so far
+}
+
+func newJudge(v *projector.View, desk consumer.Desk, session string) *judge {
+	if session == "" {
+		return nil
+	}
+	return &judge{v: v, desk: desk, authority: v.Authority(session)}
+}
+
+// step adds to a plan the rulings on the calls that take d back, as its step n.
+func (j *judge) step(ctx context.Context, plan *rules.Plan, n int, d done, calls []events.Call) error {
+	if j == nil {
+		return nil
+	}
+	resources := slices.Concat(d.st.Resources, d.st.Forward.Resources)
+	for _, call := range calls {
+		ruling, err := j.call(ctx, n, d, call, resources)
+		if err != nil {
+			return err
+		}
+		j.calls++
+		for i := range ruling.Claims {
+			ruling.Claims[i].Step = j.calls // each call has a share of its own
+		}
+		if why := plan.Add(n, ruling); why != nil {
+			return why
+		}
+		j.changed = append(j.changed, resources...)
+	}
+	return nil
+}
+
+// again judges a planned step once the undo holds its locks, since prior state may have moved while it waited.
+func (j *judge) again(ctx context.Context, in *rules.Intent, n int, d done, st *rules.Step) error {
+	if j == nil {
+		return nil
+	}
+	calls := make([]events.Call, len(st.Inverses))
+	for i, a := range st.Inverses {
+		calls[i] = events.Call{Op: a.Op, Args: a.Args}
+	}
+	var plan rules.Plan
+	if err := j.step(ctx, &plan, n, d, calls); err != nil {
+		return err
+	}
+	for _, ask := range plan.Asks {
+		if st.Approved == nil || !slices.Contains(st.Approved.Rules, ask.Rule) {
+			return &events.Failure{Code: rules.CodeAuthority, Rule: ask.Rule, Step: n,
+				Message: "while undo " + in.ID + " waited, its prior state changed so that it needs an approval; send it again"}
+		}
+	}
+	return nil
+}
+
+// call rules on one inverse. A built-in restore has no arguments for a rule to
+// read, so it is judged as the step that began its chain.
+func (j *judge) call(ctx context.Context, n int, d done, call events.Call, resources []string) (r authority.Ruling, err error) {
+	root := d.first(j.v, func(done) bool { return true })
+	redo := !root.inForce(d)
+	if r.Refusal = j.v.TargetHalted(call.Op); r.Refusal == nil && redo {
+		r.Refusal = j.authority.Forbids(root.st.Forward.Op)
+	}
+	if r.Refusal != nil {
+		return r, nil
+	}
+	own := target.Request{Capability: j.v.Capability(d.in, d.st, call.Op), Store: j.desk.Store("")}
+	own.Session, own.Now = j.authority.Session, j.desk.Now().Std()
+	if own.Args, err = j.desk.Vault().Open(call.Args); err != nil {
+		return r, err
+	}
+	c := own.Capability
+	q := authority.Question{Step: n, Op: call.Op, Class: c.Class, Known: expr.Args | expr.SessionVar | expr.Now, Scope: own.Scope}
+	if c.InverseOnly {
+		q.Op = root.st.Forward.Op
+		if q.Scope.Args, err = j.desk.Vault().Open(root.st.Forward.Args); err != nil {
+			return r, err
+		}
+	}
+	r = j.authority.Judge(q)
+	if deferred := r.Deferred; r.Refusal == nil && (len(deferred) > 0 || c.ClassUses() != 0) {
+		if q.Scope.Before, err = j.priorState(ctx, d, own); err == nil {
+			q.Class, _, err = c.ClassFor(q.Scope)
+		}
+		if err != nil {
+			return r, problem(rules.CodeAuthority, "step %d cannot be put to the policy, which counts as a no: %v", n, err)
+		}
+		q.Known |= expr.Before
+		if r = j.authority.Judge(q); resource.AnyOverlap(resources, j.changed) {
+			// What was read is not what this call will find.
+			r.Asks = append(r.Asks, events.Ask{Step: n, Rule: append(deferred, authority.RuleIrreversible)[0]})
+		}
+	}
+	if c.InverseOnly && !redo {
+		r.Claims = nil
+	}
+	return r, nil
+}
+
+func (j *judge) priorState(ctx context.Context, d done, r target.Request) ([]byte, error) {
+	t, err := j.desk.Target(r.Capability, false)
+	if err != nil {
+		return nil, err
+	}
+	if r.Capability.InverseOnly {
+		undoes, err := d.works(j.v)[0].Effect(j.desk.Vault())
+		if r.Undoes = &undoes; err != nil {
+			return nil, err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.Capability.Timeout)
+	defer cancel()
+	reading, err := t.Read(ctx, r)
+	return reading.State, err
+}
