@@ -21,6 +21,10 @@ type Intent struct {
 	Wait   *Duration `json:"wait,omitempty"` // 30 s if nil; 90 s at most
 	DryRun bool      `json:"dry_run,omitempty"`
 	Steps  []Step    `json:"steps"`
+
+	// The W3C trace context that its calls and events are to carry.
+	Traceparent string `json:"traceparent,omitempty"`
+	Tracestate  string `json:"tracestate,omitempty"`
 }
 
 // A Step is one operation.

@@ -29,6 +29,8 @@ type Commit struct {
 	Intent string     `json:"subject"` // commits once, so it is the key by which to drop a repeat
 	Time   time.Time  `json:"time"`
 	Data   CommitData `json:"data"`
+
+	Traceparent string `json:"traceparent,omitempty"` // that the intent came with
 }
 
 // CommitData says whose intent committed, and what it changed.

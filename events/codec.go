@@ -51,8 +51,12 @@ func Append(encoded []byte, e Event) ([]byte, error) {
 	enc := msgpack.GetEncoder()
 	defer msgpack.PutEncoder(enc)
 	enc.Reset(buf)
+	fields := envelopeFields
+	if e.Traceparent != "" {
+		fields++
+	}
 	err = errors.Join(
-		enc.EncodeArrayLen(envelopeFields),
+		enc.EncodeArrayLen(fields),
 		enc.EncodeString(e.Body.Kind()),
 		enc.EncodeUint(version),
 		enc.EncodeInt(int64(e.Time)),
@@ -61,10 +65,13 @@ func Append(encoded []byte, e Event) ([]byte, error) {
 		enc.EncodeString(e.Intent),
 		enc.EncodeBytes(body),
 	)
+	if e.Traceparent != "" {
+		err = errors.Join(err, enc.EncodeString(e.Traceparent))
+	}
 	return buf.Bytes(), err
 }
 
-// envelopeFields counts kind, version, time, actor, cause, intent and body.
+// envelopeFields counts kind, version, time, actor, cause, intent and body. A traceparent may follow.
 const envelopeFields = 7
 
 // split reads the envelopes of a frame's events.
@@ -96,7 +103,10 @@ func (s *Stored) decodeEnvelope(dec *msgpack.Decoder) error {
 		return fmt.Errorf("its envelope has %d fields, not %d", fields, envelopeFields)
 	}
 	err = dec.DecodeMulti(&s.Kind, &s.version, (*int64)(&s.Time), &s.Actor, &s.Cause, &s.Intent, &s.body)
-	for ; err == nil && fields > envelopeFields; fields-- {
+	if err == nil && fields > envelopeFields {
+		s.Traceparent, err = dec.DecodeString()
+	}
+	for ; err == nil && fields > envelopeFields+1; fields-- {
 		err = dec.Skip()
 	}
 	return err

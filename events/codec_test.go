@@ -160,7 +160,7 @@ func TestUnknownFieldsAreSkipped(t *testing.T) {
 	later := map[string]any{"list": []any{1, -1.5, "x", nil}}
 	f := envelope("step.applied", 1, map[string]any{
 		"later": later, "step": 2, "result": map[string]any{"later": later, "blob": map[string]any{"digest": "d", "later": 1}},
-	}, later)
+	}, "", later)
 	f.Events, f.Count = bytes.Repeat(f.Events, 2), 2
 	for _, stored := range must(f.Split()) {
 		same(t, must(stored.Decode()).Body, &StepApplied{Ref: Ref{Step: 2}, Result: Payload{Blob: &Blob{Digest: "d"}}})

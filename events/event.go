@@ -19,6 +19,9 @@ type Event struct {
 	Cause    uint64 // position of the event that led to this one, or 0
 	Intent   string // the intent that it is about, if any
 	Body     Body
+	// Traceparent is that of its intent, if it came with one. Each event repeats
+	// it, so that a frame alone is enough to make the messages of its events.
+	Traceparent string
 }
 
 // A Body is the part of an event that depends on its kind. It is always a

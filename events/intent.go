@@ -9,6 +9,8 @@ type IntentProposed struct {
 	Catalog     string `json:"catalog"`
 	Steps       []Step `json:"steps,omitempty"`
 	Undo        *Undo  `json:"undo,omitempty"` // its steps follow in UndoPlanned
+	Traceparent string `json:"traceparent,omitempty"`
+	Tracestate  string `json:"tracestate,omitempty"`
 }
 
 // UndoPlanned adds steps to an undo. A long plan takes several.

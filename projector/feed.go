@@ -27,6 +27,7 @@ type cloudEvent struct {
 	Kind        string      `json:"kind"`
 	Actor       string      `json:"actor"`
 	Cause       string      `json:"cause,omitempty"`
+	Traceparent string      `json:"traceparent,omitempty"`
 	Frame       string      `json:"frame"`
 	FrameHash   string      `json:"framehash"`
 	Omitted     string      `json:"omitted,omitempty"` // "values" or "data", if the message would be too large
@@ -51,6 +52,7 @@ func envelope(source string, frame events.Head, e events.Event) *cloudEvent {
 	c := &cloudEvent{
 		SpecVersion: "1.0", ID: strconv.FormatUint(e.Position, 10), Source: source, Type: e.Body.Kind(), Subject: e.Intent, Time: e.Time,
 		Kind: e.Body.Kind(), Actor: e.Actor, Frame: strconv.FormatUint(frame.Seq, 10), FrameHash: frame.Hash, Data: e.Body,
+		Traceparent: e.Traceparent,
 	}
 	if e.Cause != 0 {
 		c.Cause = strconv.FormatUint(e.Cause, 10)

@@ -12,6 +12,7 @@ import (
 
 	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/expr"
+	"example.com/amends/internal/tracing"
 )
 
 func (t *transport) request(ctx context.Context, call *catalog.Call, s expr.Scope) (*http.Request, error) {
@@ -32,6 +33,7 @@ func (t *transport) request(ctx context.Context, call *catalog.Call, s expr.Scop
 			header.Set(name, value)
 		}
 	}
+	tracing.Inject(ctx, header)
 	request, err := http.NewRequestWithContext(ctx, call.Method, "", bytes.NewReader(body))
 	if err != nil {
 		return nil, err

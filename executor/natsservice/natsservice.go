@@ -14,6 +14,7 @@ import (
 	"example.com/amends/internal/declared"
 	"example.com/amends/internal/expr"
 	"example.com/amends/internal/target"
+	"example.com/amends/internal/tracing"
 )
 
 // Open returns the target whose services answer on conn below c.Prefix. The
@@ -33,6 +34,7 @@ func (t transport) Send(ctx context.Context, call *catalog.Call, s expr.Scope) (
 	if err != nil {
 		return expr.Reply{}, &declared.UnsendableError{Err: err}
 	}
+	tracing.Inject(ctx, request.Header)
 	if err := t.ready(ctx); err != nil {
 		return expr.Reply{}, &declared.UnsentError{Err: err}
 	}

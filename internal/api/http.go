@@ -12,6 +12,7 @@ import (
 
 	"example.com/amends/internal/rules"
 	"example.com/amends/internal/tenant"
+	"example.com/amends/internal/tracing"
 )
 
 const (
@@ -40,7 +41,7 @@ func (a *API) serveHTTP(w http.ResponseWriter, h *http.Request) {
 		return
 	}
 	token := bearer(h.Header.Get("Authorization"))
-	r, err := a.admit(h.Context(), token, tenant.TenantOf(token), name)
+	r, err := a.admit(tracing.With(h.Context(), tracing.FromHeader(h.Header)), token, tenant.TenantOf(token), name)
 	var reply []byte
 	if err == nil {
 		defer r.ticket.release()

@@ -17,7 +17,7 @@ type outcome struct {
 
 func submit(r *request, in client.Intent) (outcome, error) {
 	steps, err := planSteps(in.Steps)
-	if err != nil {
+	if err = cmp.Or(err, r.trace(in)); err != nil {
 		return outcome{}, err
 	}
 	snap, err := r.tenant.Submit(r.ctx, tenant.Submission{

@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go/micro"
 
 	"example.com/amends/internal/pool"
+	"example.com/amends/internal/tracing"
 )
 
 const (
@@ -79,7 +80,7 @@ func (d *natsDoor) receive(m *nats.Msg) {
 		return
 	}
 	tenantName, name, _ := strings.Cut(strings.TrimPrefix(m.Subject, subjectPrefix), ".")
-	r, err := d.api.admit(d.ctx, bearer(authorization(m.Header)), tenantName, name)
+	r, err := d.api.admit(tracing.With(d.ctx, tracing.FromHeader(m.Header)), bearer(authorization(m.Header)), tenantName, name)
 	if err != nil {
 		d.respond(m, nil, err)
 		return

@@ -92,7 +92,7 @@ func (s *State) applyToTenant(e events.Event) {
 func (s *State) propose(e events.Event, b *events.IntentProposed) *Intent {
 	in := &Intent{
 		ID: e.Intent, Key: b.Key, Note: b.Note, Session: b.Session, Actor: e.Actor, Catalog: b.Catalog, Undo: b.Undo,
-		Phase: Proposed, Position: e.Position, ProposedAt: e.Time, Log: remember(nil, e),
+		Phase: Proposed, Position: e.Position, ProposedAt: e.Time, Log: remember(nil, e), Traceparent: b.Traceparent, Tracestate: b.Tracestate,
 	}
 	if session := s.Session(b.Session); session != nil {
 		in.Owner = session.Owner()

@@ -49,6 +49,9 @@ type Intent struct {
 	PlanHash string       `json:"plan_hash,omitempty"`
 	Phase    Phase        `json:"phase"`
 
+	Traceparent string `json:"traceparent,omitempty"`
+	Tracestate  string `json:"tracestate,omitempty"`
+
 	Position     uint64      `json:"position"` // of its first event
 	Last         uint64      `json:"last"`     // of its latest; once it is final, its end
 	ProposedAt   events.Time `json:"proposed_at"`

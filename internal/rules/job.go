@@ -8,6 +8,7 @@ import (
 	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/expr"
 	"example.com/amends/internal/target"
+	"example.com/amends/internal/tracing"
 )
 
 // followingMax bounds the record-store calls that one report may carry.
@@ -21,6 +22,7 @@ type Job struct {
 	At      Progress
 	Backoff catalog.Backoff
 	Call    Work
+	Trace   tracing.Trace
 
 	// For an inverse: the newest and the oldest of the calls that it takes back.
 	Undoes, Restores *Work
@@ -116,7 +118,7 @@ func (m *Machine) Job(intent string, turn uint64, now events.Time) (Job, bool) {
 			job.Following = m.following(in, now)
 		}
 	}
-	job.Epoch = in.Epoch
+	job.Epoch, job.Trace = in.Epoch, tracing.Trace{Parent: in.Traceparent, State: in.Tracestate}
 	return job, m.Err() == nil
 }
 

@@ -161,7 +161,9 @@ func (m *Machine) append(e events.Event) {
 		e.Actor = self
 	}
 	if in := m.live[e.Intent]; in != nil {
-		e.Cause = in.Last
+		e.Cause, e.Traceparent = in.Last, in.Traceparent
+	} else if proposed, ok := e.Body.(*events.IntentProposed); ok {
+		e.Traceparent = proposed.Traceparent
 	}
 	if err := m.record(&e); err != nil {
 		m.fail(err)

@@ -7,12 +7,14 @@ import (
 	"time"
 
 	"example.com/amends/events"
+	"example.com/amends/internal/tracing"
 )
 
 // Submit proposes an intent.
 type Submit struct {
 	ID, Session, Key, Note string
 	Plan                   Plan
+	Trace                  tracing.Trace
 }
 
 func (c Submit) decide(m *Machine, now events.Time) decision {
@@ -41,6 +43,7 @@ func (s *State) planOnly(id string) *events.Failure {
 func (c Submit) events(s *State, now events.Time) []events.Body {
 	plan := c.Plan
 	proposed := &events.IntentProposed{Session: c.Session, Key: c.Key, Note: c.Note, Catalog: plan.Catalog, Steps: slices.Clone(plan.Steps)}
+	proposed.Traceparent, proposed.Tracestate = c.Trace.Parent, c.Trace.State
 	if c.Key != "" {
 		proposed.Fingerprint = plan.Fingerprint
 	}

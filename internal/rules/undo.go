@@ -7,6 +7,7 @@ import (
 
 	"example.com/amends/events"
 	"example.com/amends/internal/resource"
+	"example.com/amends/internal/tracing"
 )
 
 // OwnerOf returns whose keys and savepoints a principal uses.
@@ -56,6 +57,7 @@ func (c CreateSavepoint) decide(m *Machine, now events.Time) decision {
 
 // ProposeUndo proposes an undo or a restore. The compensator plans its steps.
 type ProposeUndo struct {
+	Trace         tracing.Trace
 	By            Principal
 	ID, Key, Note string
 	Undo          events.Undo
@@ -89,6 +91,7 @@ func (c ProposeUndo) fingerprint() string {
 
 func (c ProposeUndo) proposed(s *State) *events.IntentProposed {
 	proposed := &events.IntentProposed{Session: c.By.Session(), Key: c.Key, Note: c.Note, Catalog: s.Tenant().Catalog, Undo: &c.Undo}
+	proposed.Traceparent, proposed.Tracestate = c.Trace.Parent, c.Trace.State
 	if c.Key != "" {
 		proposed.Fingerprint = c.fingerprint()
 	}

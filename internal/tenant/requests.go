@@ -8,6 +8,7 @@ import (
 	"example.com/amends/compensator"
 	"example.com/amends/events"
 	"example.com/amends/internal/rules"
+	"example.com/amends/internal/tracing"
 	"example.com/amends/projector"
 )
 
@@ -81,7 +82,7 @@ func (t *Tenant) Undo(ctx context.Context, r UndoRequest) (snap *rules.Snapshot,
 	if r.Undo.OnConflict == "" {
 		r.Undo.OnConflict = rules.OnConflictRefuse
 	}
-	c := rules.ProposeUndo{By: r.By, ID: NewID("i"), Key: r.Key, Note: r.Note, Undo: r.Undo}
+	c := rules.ProposeUndo{By: r.By, ID: NewID("i"), Key: r.Key, Note: r.Note, Undo: r.Undo, Trace: tracing.From(ctx)}
 	err = t.View(ctx, func(v *projector.View) error {
 		if err := compensator.Vet(v, v.OwnerOf(r.By), r.Undo); err != nil || !r.DryRun {
 			return err

@@ -13,6 +13,7 @@ import (
 	"example.com/amends/internal/resource"
 	"example.com/amends/internal/rules"
 	"example.com/amends/internal/target"
+	"example.com/amends/internal/tracing"
 	"example.com/amends/internal/userjson"
 )
 
@@ -49,7 +50,7 @@ func (t *Tenant) submit(ctx context.Context, s Submission) (snap *rules.Snapshot
 	t.inspect(func(m *rules.Machine) {
 		a, stopped = m.Authority(s.Session), m.Barred(s.Session, s.Steps, now()) != nil
 	})
-	c := rules.Submit{ID: NewID("i"), Session: s.Session, Key: s.Key, Note: s.Note}
+	c := rules.Submit{ID: NewID("i"), Session: s.Session, Key: s.Key, Note: s.Note, Trace: tracing.From(ctx)}
 	if c.Plan = rules.Review(a, t.vault, c.ID, s.Steps, now()); c.Plan.Refusal == nil && !stopped {
 		t.locate(a, &c)
 		if s.DryRun || len(c.Plan.Asks) > 0 {
