@@ -1,0 +1,94 @@
+package catalog
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+
+	"github.com/google/jsonschema-go/jsonschema"
+)
+
+// choices are the fields that take one of a few words, by struct and name.
+var choices = map[string][]any{
+	"targetSpec.type":      {Files, HTTP, MCP, NATS, Postgres},
+	"capabilitySpec.class": {"read", "reversible", "compensable", "irreversible"},
+	"capabilitySpec.retry": {RetrySafe, RetryLookup, RetryManual},
+	"budgetSpec.per":       {"session", "agent", "requester", "tenant"},
+	"tripwireSpec.on":      {"refusals", "failures", "postconditions"},
+	"tripwireSpec.per":     {"session", "agent", "target", "tenant"},
+}
+
+// FileSchema returns the JSON Schema of amends.yaml, for editors. It is made from
+// the structs that the loader fills, and says only what shape a file has.
+func FileSchema() []byte {
+	s := schemaOf(reflect.TypeFor[spec]())
+	s.Schema, s.Title = "http://json-schema.org/draft-07/schema#", "amends.yaml"
+	s.Description = "The catalog and policy of one Amends tenant. `amends check` also checks what the fields mean."
+	s.PatternProperties = map[string]*jsonschema.Schema{"^x-": {Description: "A home for YAML anchors."}}
+	text, err := json.MarshalIndent(s, "", "  ")
+	if err != nil {
+		panic(fmt.Sprintf("catalog: the schema encodes: %v", err))
+	}
+	return append(text, '\n')
+}
+
+func typed(description string, types ...string) *jsonschema.Schema {
+	return &jsonschema.Schema{Description: description, Types: types}
+}
+
+// schemaOf mirrors report.decode.
+func schemaOf(t reflect.Type) *jsonschema.Schema {
+	switch reflect.New(t).Interface().(type) {
+	case *json.RawMessage:
+		return &jsonschema.Schema{Description: "Any value."}
+	case *source:
+		return typed("A CEL expression, such as args.cents > 100.", "string", "number", "boolean")
+	case *header:
+		return typed("", "string", "number", "boolean")
+	case *amount:
+		return typed("A number that is not negative.", "number", "string")
+	case *command:
+		s := typed("A program and its arguments. No shell runs it.", "string", "array")
+		s.Items = typed("", "string", "number", "boolean")
+		return s
+	case *duration:
+		return &jsonschema.Schema{Description: "A duration, such as 500ms, 90s, 24h or 7d.", AnyOf: []*jsonschema.Schema{
+			{Type: "string", Pattern: `^\+?(0|([0-9.]+(ns|us|µs|μs|ms|s|m|h|d))+)$`}, {Enum: []any{0}},
+		}}
+	case *resourceSpec:
+		return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{schemaOfKind(t), typed("", "string", "number")}}
+	case *inverseSpec:
+		call := reflect.TypeFor[inverseCallSpec]()
+		return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{schemaOfKind(t), schemaOf(reflect.SliceOf(call)), schemaOf(call)}}
+	case scalarField, shorthandField:
+		panic(fmt.Sprintf("catalog: give the type %s a schema", t))
+	}
+	return schemaOfKind(t)
+}
+
+func schemaOfKind(t reflect.Type) *jsonschema.Schema {
+	switch t.Kind() {
+	case reflect.Pointer:
+		return schemaOf(t.Elem())
+	case reflect.String:
+		return typed("", "string", "number")
+	case reflect.Bool:
+		return &jsonschema.Schema{Type: "boolean"}
+	case reflect.Int:
+		return &jsonschema.Schema{Type: "integer", Minimum: new(1.0)}
+	case reflect.Slice:
+		return &jsonschema.Schema{Types: []string{"array", "null"}, Items: schemaOf(t.Elem())}
+	case reflect.Map:
+		return &jsonschema.Schema{Types: []string{"object", "null"}, AdditionalProperties: schemaOf(t.Elem())}
+	}
+	s := typed("", "object", "null")
+	s.Properties, s.AdditionalProperties = map[string]*jsonschema.Schema{}, &jsonschema.Schema{Not: &jsonschema.Schema{}}
+	for i, name := range yamlNames(t) {
+		if name == "-" {
+			continue
+		}
+		s.Properties[name], s.PropertyOrder = schemaOf(t.Field(i).Type), append(s.PropertyOrder, name)
+		s.Properties[name].Enum = choices[t.Name()+"."+name]
+	}
+	return s
+}
