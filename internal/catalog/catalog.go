@@ -18,6 +18,7 @@ type Config struct {
 	Catalog     *Catalog
 	Connections map[string]Connection // by target; the record store has none
 	Tenants     map[string]*Config    // the other tenants; only in the top file
+	Notify      *Webhook              // nil if there is none
 	Warnings    Problems              // what is legal but unwise; the top file's list includes its tenants'
 }
 

@@ -95,6 +95,7 @@ func parseFile(path string, data []byte, env func(string) (string, bool)) *loade
 	l.decode(l.root, reflect.ValueOf(&l.spec).Elem(), nil)
 	l.spec.fillDefaults()
 	l.connectTargets()
+	l.connectWebhook()
 	if l.catalog, err = restore(&l.report, canonical(l.spec)); err != nil {
 		l.fail(nil, "simplify the file", "%v", err)
 		return l

@@ -25,6 +25,7 @@ type spec struct {
 	Policy       policySpec                `json:"policy"`
 	Limits       limitsSpec                `json:"limits"`
 	Tenants      map[string]tenantSpec     `json:"-" yaml:"tenants"`
+	Notify       *notifySpec               `json:"-" yaml:"notify"`
 }
 
 type targetSpec struct {

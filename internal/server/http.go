@@ -39,6 +39,7 @@ func (s *Server) serveHTTP(listener net.Listener, secure *tls.Config) {
 	mux.HandleFunc("GET /readyz", s.ready)
 	mux.Handle("GET /v1/export", s.whileRunning(http.HandlerFunc(s.export)))
 	s.routeAudit(mux)
+	s.routeMonitoring(mux)
 	mux.Handle("POST "+ReloadPath, s.whileRunning(http.HandlerFunc(s.reloadRequest)))
 	mux.Handle("/mcp", s.whileRunning(s.mcpHandler()))
 	mux.Handle("GET /v1/whoami", s.whileRunning(http.HandlerFunc(s.whoami)))

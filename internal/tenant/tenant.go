@@ -60,6 +60,7 @@ type Tenant struct {
 	writer   *writer.Writer // nil if read-only
 	feed     projector.Publisher
 	targets  targets
+	monitor  *monitor
 	reload   sync.Mutex
 	config   *catalog.Config // in force; guarded by reload
 
@@ -74,6 +75,7 @@ var errClosed = errors.New("the tenant is closed")
 func newTenant(o Options) *Tenant {
 	t := &Tenant{options: o, config: o.Config, log: o.Log.With().Str("tenant", o.Name).Logger()}
 	t.life, t.stop = context.WithCancelCause(context.Background())
+	t.monitor = t.newMonitor()
 	return t
 }
 
@@ -180,7 +182,7 @@ func (t *Tenant) start(ctx context.Context) (err error) {
 				}
 			}
 		},
-		Log: t.ledger, Views: t.views, Vault: t.vault, Catalogs: &t.catalogs, Store: t.vault.Store, Room: t.options.Streams.Room,
+		Log: t.ledger, Views: t.views, Vault: t.vault, Catalogs: &t.catalogs, Store: t.store, Room: t.options.Streams.Room,
 	})
 	if err != nil {
 		return err
@@ -199,17 +201,21 @@ func (t *Tenant) start(ctx context.Context) (err error) {
 	t.run("event stream", t.feed.Run)
 
 	follow := func(ctx context.Context, name string, each func(streams.Batch) error) error {
+		reached := t.monitor.follower(name, epochStart.Position)
 		return t.ledger.Follow(ctx, name, epochStart, func(b streams.Batch) error {
+			defer reached.Store(b.Head.Position)
 			t.writer.Heard(b.Head.Position)
 			return each(b)
 		})
 	}
 	for _, c := range consumers {
-		c.Perform = t.contained(c.Perform)
+		c.Perform = t.contained(t.monitor.watched(c.Perform))
 		t.run(c.Name, func(ctx context.Context) error { return c.Run(ctx, follow, d) })
 	}
 	t.run("reconciler", func(ctx context.Context) error { return reconciler.Watch(ctx, d) })
 	if !t.options.Brief {
+		t.monitor.notifier.Use(t.options.Config.Notify)
+		t.run("webhook", t.monitor.notifier.Run)
 		t.run("scrub", func(ctx context.Context) error { return t.scrub(ctx, scrubbed) })
 	}
 	return nil
@@ -269,6 +275,7 @@ func (t *Tenant) Reload(ctx context.Context, config *catalog.Config) error {
 	// The connections come first: a call checks that its own still leads where its catalog said.
 	t.targets.use(opened)
 	t.config = config
+	t.monitor.notifier.Use(config.Notify)
 	if _, err = t.writer.Do(ctx, rules.LoadCatalog{Catalog: config.Catalog}); err == nil {
 		t.retain(ctx, config.Catalog)
 	}

@@ -1,0 +1,60 @@
+package server
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"sync"
+
+	"example.com/amends/internal/api"
+	"example.com/amends/internal/metrics"
+	"example.com/amends/internal/rules"
+	"example.com/amends/internal/tenant"
+)
+
+// routeMonitoring adds the routes that describe the server, and change nothing.
+func (s *Server) routeMonitoring(mux *http.ServeMux) {
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "alive") })
+	mux.Handle("GET /metrics", s.whileRunning(http.HandlerFunc(s.metrics)))
+	mux.HandleFunc("GET /openapi.json", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(api.OpenAPI()) // fails only if the caller has left
+	})
+}
+
+// metrics shows a token its own tenant, and this machine all of them.
+func (s *Server) metrics(w http.ResponseWriter, r *http.Request) {
+	tenants := slices.Collect(maps.Values(s.openTenants()))
+	if bearer(r) != "" || !fromThisMachine(r) {
+		t := s.callerIn(w, r, "metrics", rules.RoleOperator, rules.RoleAuditor)
+		if t == nil {
+			return
+		}
+		tenants = []*tenant.Tenant{t}
+	}
+	scrape := metrics.Scrape{Tenants: make([]metrics.Reading, len(tenants))}
+	scrape.DiskFree, scrape.DiskReserve = s.streams.Room()
+	var measuring sync.WaitGroup
+	for i, t := range tenants {
+		measuring.Go(func() { scrape.Tenants[i] = t.Measure(r.Context()) })
+	}
+	measuring.Wait()
+	scrape.ServeHTTP(w, r)
+}
+
+// fromThisMachine is false for what a local proxy has passed on, and for a page
+// whose own name was made to resolve to loopback.
+func fromThisMachine(r *http.Request) bool {
+	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Real-Ip", "Via"} {
+		if r.Header[name] != nil {
+			return false
+		}
+	}
+	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // a zero address is not loopback
+	host := (&url.URL{Host: r.Host}).Hostname()
+	named, _ := netip.ParseAddr(host)
+	return peer.Addr().IsLoopback() && (host == "localhost" || named.IsLoopback())
+}

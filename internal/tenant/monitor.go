@@ -1,0 +1,99 @@
+package tenant
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"example.com/amends/events"
+	"example.com/amends/internal/metrics"
+	"example.com/amends/internal/notify"
+	"example.com/amends/internal/rules"
+	"example.com/amends/internal/tracing"
+)
+
+// measureTimeout bounds the questions that one scrape puts to JetStream.
+const measureTimeout = 3 * time.Second
+
+// A monitor is how a tenant is watched from outside: its metrics and its webhook.
+type monitor struct {
+	counters *metrics.Counters
+	notifier *notify.Notifier
+	reached  sync.Map // a consumer's name → *atomic.Uint64, the position that it has got to
+}
+
+func (t *Tenant) newMonitor() *monitor {
+	counters := metrics.New()
+	sparse := t.log.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Minute})
+	return &monitor{counters: counters, notifier: notify.New(t.waiting, counters.Webhook, sparse)}
+}
+
+// store is the writer's way to store an event, so all that it adds must be cheap.
+func (t *Tenant) store(e *events.Event, s *rules.State) error {
+	t.monitor.counters.Event(e, s)
+	switch b := e.Body.(type) {
+	case *events.ApprovalRequested, *events.IntentStuck:
+		t.monitor.notifier.Wake()
+	case *events.StepReconciled:
+		if b.Finding == events.FoundPerson {
+			t.monitor.notifier.Wake()
+		}
+	}
+	return t.vault.Store(e, s)
+}
+
+// waiting returns the notices of all that needs a person, once that is durable.
+func (t *Tenant) waiting(ctx context.Context) (notices []notify.Notice, err error) {
+	var position uint64
+	t.inspect(func(m *rules.Machine) {
+		for _, in := range m.Waiting() {
+			notices, position = append(notices, notify.Of(t.Name(), in)), max(position, in.Last)
+		}
+	})
+	return notices, t.views.Sync(ctx, position)
+}
+
+// watched times a consumer's tasks, and has each carry its intent's trace.
+func (m *monitor) watched(perform func(context.Context, rules.Job) rules.Command) func(context.Context, rules.Job) rules.Command {
+	return func(ctx context.Context, job rules.Job) rules.Command {
+		began := time.Now()
+		report := perform(tracing.With(ctx, job.Trace), job)
+		m.counters.Task(job, time.Since(began))
+		return report
+	}
+}
+
+// follower returns where a consumer that starts at a position notes its progress.
+func (m *monitor) follower(name string, position uint64) *atomic.Uint64 {
+	reached := new(atomic.Uint64)
+	reached.Store(position)
+	m.reached.Store(name, reached)
+	return reached
+}
+
+// Measure returns the tenant's metrics. A lag that cannot be learnt in time is left out.
+func (t *Tenant) Measure(ctx context.Context) metrics.Reading {
+	r := metrics.Reading{Tenant: t.Name(), Counters: t.monitor.counters, Up: t.unwritable() == nil}
+	if !r.Up {
+		return r
+	}
+	t.inspect(func(m *rules.Machine) { r.Census = m.Census() })
+	r.Position = t.writer.Durable()
+	behind := func(reached uint64) uint64 { return r.Position - min(reached, r.Position) }
+	r.Lag = map[string]uint64{"projector": behind(t.views.Head().Position)}
+	for name, reached := range t.monitor.reached.Range {
+		r.Lag[name.(string)] = behind(reached.(*atomic.Uint64).Load())
+	}
+	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
+	defer cancel()
+	if last, err := t.feed.Feed.Last(ctx); err == nil {
+		r.Lag["events"] = behind(last)
+	}
+	if backlogs, err := t.feed.Feed.Backlogs(ctx); err == nil {
+		r.Subscribers = backlogs
+	}
+	return r
+}
