@@ -1,7 +1,15 @@
-.PHONY: build test lint clean bench sim soak
+.PHONY: build dist test lint clean bench sim soak
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/amends ./cmd/amends
+
+DIST = dist
+VERSION = $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+# Static archives, and their SHA256SUMS.
+dist:
+	.ci/dist "$(DIST)" "$(VERSION)" $(PLATFORMS)
 
 test:
 	go test ./...
@@ -12,7 +20,7 @@ lint:
 	golangci-lint run ./...
 
 clean:
-	rm -rf bin
+	rm -rf bin dist
 
 # Five-step intents beside Restate, DBOS and Temporal. docs/performance.md says what it needs.
 bench: build

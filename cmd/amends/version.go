@@ -9,8 +9,14 @@ import (
 	"example.com/amends/events"
 )
 
-// version is the module's, which the go command takes from the tag or commit that it builds.
+// release is set by the linker, in the archives of make dist.
+var release string
+
+// version is otherwise the module's, which the go command takes from the tag or commit that it builds.
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}
@@ -19,9 +25,10 @@ func version() string {
 
 func (a *app) versionCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "version",
-		Short: "Print the version, and the ledger format that it writes",
-		Args:  needs(),
+		Use:     "version",
+		Short:   "Print the version, and the ledger format that it writes",
+		Example: "  amends version --json",
+		Args:    needs(),
 		Run: func(*cobra.Command, []string) {
 			if !a.json {
 				a.out().Line("amends %s, ledger format %d, %s %s/%s", version(), events.Format, runtime.Version(), runtime.GOOS, runtime.GOARCH)
