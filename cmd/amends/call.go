@@ -45,7 +45,11 @@ type reply[T any] struct {
 // call sends a verb, and words its error for the command line.
 func call[T any](ctx context.Context, c *connection, verb string, request any) (reply[T], error) {
 	r := reply[T]{value: new(T)}
-	err := c.client.Call(ctx, verb, request, &r.raw)
+	request, err := c.withFullIDs(ctx, request)
+	if err != nil {
+		return r, err
+	}
+	err = c.client.Call(ctx, verb, request, &r.raw)
 	if err == nil {
 		err = json.Unmarshal(r.raw, r.value)
 	}

@@ -127,6 +127,8 @@ Exit codes: 0 done; 1 refused, unwound or failed; 2 wrong usage; 3 not settled y
 		group(root, "token", "Create and revoke tokens", a.tokenCreateCommand, a.tokenRevokeCommand),
 		group(root, "session", "Open, show and close agents' sessions", a.sessionOpenCommand, a.sessionShowCommand, a.sessionCloseCommand))
 	root.AddCommand(a.versionCommand(), a.keepCommand())
+	root.AddCommand(a.openAPICommand(), a.schemaCommand())
+	a.completeIDs(root)
 	return root
 }
 
@@ -147,7 +149,9 @@ func group(root *cobra.Command, name, short string, commands ...func() *cobra.Co
 		dotted := build()
 		dotted.Use, dotted.Hidden = name+"."+dotted.Use, true
 		root.AddCommand(dotted)
-		parent.AddCommand(build())
+		sub := build()
+		parent.AddCommand(sub)
+		parent.Example = strings.TrimPrefix(parent.Example+"\n"+sub.Example, "\n")
 	}
 	return parent
 }

@@ -24,10 +24,10 @@ func TestEveryVerbRoleAndDoor(t *testing.T) {
 	r := newRig(t)
 	// Written out apart from the table, so that a slip there shows here.
 	allowed := map[string]string{
-		approver:             "overview show approve deny attention",
-		auditor:              "overview intents sessions resources changes outcomes session.show show savepoints log history records.get records.list",
-		host:                 "session.open session.close session.show",
-		agent:                "session.show capabilities submit show cancel undo savepoint savepoints restore halt",
+		approver:             "overview show approve deny attention ids",
+		auditor:              "overview intents sessions resources changes outcomes session.show show savepoints log history records.get records.list ids",
+		host:                 "session.open session.close session.show ids",
+		agent:                "session.show capabilities submit show cancel undo savepoint savepoints restore halt ids",
 		rules.RoleSubscriber: "",
 		operator:             strings.Replace(strings.Join(verbNames, " "), "submit", "", 1),
 	}

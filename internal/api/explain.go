@@ -14,6 +14,7 @@ type situation struct {
 	*rules.Intent
 	step   *rules.Step // the one in focus, if there is one
 	held   *rules.Halt // of the target that it waits for
+	fenced events.Time // until when an earlier attempt may land on what it is about to change
 	dryRun bool
 }
 
@@ -82,18 +83,20 @@ func (s situation) explain() (happened, command string) {
 		return fmt.Sprintf("The target %s is halted, and %s waits for it.", s.held.Scope.Target, s.call()),
 			"amends resume --target " + s.held.Scope.Target
 	case s.At.Doubt:
-		return s.doubt() + " Amends is finding out; do not send it again under a new key.", show
+		return strings.TrimSpace(s.doubt() + " Amends is finding out; do not send it again under a new key. " + s.waiting()), show
 	case s.Approval != nil:
 		return fmt.Sprintf("The rule %q asks for a person's approval of %s, by %s.", s.Approval.Asks[0].Rule, s.call(), s.Approval.Expires),
 			fmt.Sprintf("amends approve %s --plan-hash %s  # or: amends deny %s", s.ID, s.Approval.PlanHash, s.ID)
 	case s.why() != nil:
-		return s.stopped() + " Taking back its steps has not finished.", show
+		return s.stopped() + " " + cmp.Or(s.waiting(), "Taking back its steps has not finished."), show
+	case s.Phase == rules.Authorized && len(s.Locks) > 0:
+		return "Nothing has run yet: it waits for its locks, on " + someOf(s.Locks) + ".", show
 	case s.Phase == rules.Authorized:
 		return "Nothing has run yet: it waits for its locks.", show
-	case s.At.Delayed && s.At.Stage == rules.StageStart:
+	case s.At.Delayed && s.At.Stage == rules.StageStart && s.At.Tries == 0 && s.fenced == 0:
 		return fmt.Sprintf("There is time to cancel %s, which is delayed until %s.", s.call(), s.At.NotBefore), show + "  # or: amends cancel " + s.ID
 	}
-	return "It has not ended yet.", show
+	return cmp.Or(s.waiting(), "It has not ended yet."), show
 }
 
 func (s situation) ending() string {

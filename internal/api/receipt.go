@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"example.com/amends/client"
 	"example.com/amends/events"
@@ -36,7 +37,7 @@ func (r *request) receipt(o outcome) (reply []byte, err error) {
 	if n := source.situation.focus(); n > 0 && n <= len(o.StepRows) {
 		source.situation.step = &o.StepRows[n-1]
 	}
-	if o.Undo != nil || mayBeHeld(&o.Intent) {
+	if o.Undo != nil || mayBeHeld(&o.Intent) || mayBeFenced(&o.Intent) {
 		// Without these details the receipt is still true, and the caller needs it.
 		_ = r.glance(source.complete)
 	}
@@ -75,7 +76,9 @@ func readable(whole *rules.Snapshot) *rules.Snapshot {
 func (s *receiptSource) complete(v *projector.View) error {
 	stored := v.Intent(s.ID)
 	if stored != nil && stored.Last == s.Last {
-		s.situation.held = heldBy(v, stored)
+		if s.situation.held = heldBy(v, stored); mayBeFenced(stored) {
+			s.situation.fenced = v.FencedUntil(stored, events.At(time.Now()))
+		}
 	}
 	if s.Undo == nil {
 		return nil

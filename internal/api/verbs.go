@@ -76,6 +76,7 @@ var table = []Verb{
 	verb("intents", "List intents, newest first.", listIntents, operator, auditor),
 	verb("sessions", "List sessions, newest first.", listSessions, operator, auditor),
 	verb("outcomes", "Count how intents have ended, over time.", countOutcomes, operator, auditor),
+	verb("ids", "Find the ids that start or end in a given way.", findIDs, operator, approver, auditor, host, agent),
 	verb("records.get", "Read a record, now or at a savepoint or position.", getRecord, operator, auditor),
 	verb("records.list", "List a collection's records.", listRecords, operator, auditor),
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/amends/client"
+	"example.com/amends/internal/rules"
 )
 
 // Log prints one page of the audit record as a table.
@@ -20,7 +21,7 @@ func (p Printer) Log(rows []client.LogRow, first bool) {
 		detail := cmp.Or(failure(cmp.Or(r.Error, r.Refusal)), strings.Join(r.Resources, " "))
 		table = append(table, []string{
 			when(r.ProposedAt), cmp.Or(r.Intent, "-"), cmp.Or(number(r.Step), "-"), cmp.Or(r.Op, r.Verb), r.State,
-			cmp.Or(r.IntentState, "-"), cmp.Or(r.Agent, r.Actor), cmp.Or(r.Requester, "-"), brief(detail),
+			cmp.Or(r.IntentState, "-"), cmp.Or(r.Agent, rules.ActorInWords(r.Actor)), cmp.Or(r.Requester, "-"), brief(detail),
 		})
 	}
 	p.table(table)
@@ -97,7 +98,7 @@ func stepID(id *client.StepID) string {
 // History prints one page of changes.
 func (p Printer) History(rows []client.HistoryRow, _ bool) {
 	for _, r := range rows {
-		who, state := r.Actor, r.State
+		who, state := rules.ActorInWords(r.Actor), r.State
 		if r.Agent != "" {
 			who = r.Agent + " for " + r.Requester
 		}
@@ -127,7 +128,7 @@ func (p Printer) Savepoints(savepoints []client.Savepoint, first bool) {
 		table = append(table, []string{"NAME", "POSITION", "TIME", "BY"})
 	}
 	for _, s := range savepoints {
-		table = append(table, []string{s.Name, strconv.FormatUint(s.Position, 10), when(s.Time), cmp.Or(join(" for ", s.Agent, s.Requester), s.By)})
+		table = append(table, []string{s.Name, strconv.FormatUint(s.Position, 10), when(s.Time), cmp.Or(join(" for ", s.Agent, s.Requester), rules.ActorInWords(s.By))})
 	}
 	p.table(table)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"example.com/amends/client"
+	"example.com/amends/internal/rules"
 )
 
 // Attention prints one page of the intents that wait for a person.
@@ -42,7 +43,7 @@ func (p Printer) halts(halts []client.Halt) {
 				scope, flag = kind+" "+name, " --"+kind+" "+Word(name)
 			}
 		}
-		p.Line("halted: %s, since %s, by %s", scope, when(h.Since), join(": ", h.By, h.Reason))
+		p.Line("halted: %s, since %s, by %s", scope, when(h.Since), join(": ", rules.ActorInWords(h.By), h.Reason))
 		p.Line("  to lift it: amends resume%s%s", flag, p.Flags)
 	}
 }

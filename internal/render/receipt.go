@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"example.com/amends/client"
+	"example.com/amends/internal/rules"
 )
 
 const stepIndent = "       "
@@ -170,7 +171,7 @@ func (p Printer) Timeline(moments []client.Moment) {
 			step += ", inverse " + strconv.Itoa(m.Inverse)
 		}
 		if m.Actor != "" {
-			actor = "by " + m.Actor
+			actor = "by " + rules.ActorInWords(m.Actor)
 		}
 		rows = append(rows, []string{"  " + m.Time.UTC().Format("2006-01-02 15:04:05.000Z"), m.Kind, step, join(": ", actor, brief(m.Note))})
 	}
@@ -180,7 +181,7 @@ func (p Printer) Timeline(moments []client.Moment) {
 func (p Printer) outcome(r *client.Receipt) {
 	why := cmp.Or(r.Stuck, r.Refusal, r.Cause)
 	if r.Happened != "" && (!r.DryRun || r.Final()) { // the heading has said it
-		p.Line("%s", r.Happened)
+		p.Line("%s", strings.Replace(r.Happened, ": see not_undone.", ": see NOT UNDONE above.", 1))
 	}
 	if why != nil && !strings.Contains(r.Happened, why.Message) {
 		p.Line("why: %s", failure(why))

@@ -31,7 +31,7 @@ func (s *State) Apply(e events.Event) error {
 		in.Log = remember(in.Log, e)
 	}
 	in.Last = e.Position
-	s.rows.Put(intentPrefix+in.ID, in)
+	s.rows.Put(IntentPrefix+in.ID, in)
 	return s.Err()
 }
 

@@ -305,6 +305,6 @@ func (s *State) claim(in *Intent, n int, st *Step) {
 	s.changeStep(from, st.Undoes.Step, func(origin *Step) { origin.UndoneBy = &events.StepID{Intent: in.ID, Step: n} })
 	if !slices.Contains(from.UndoneBy, in.ID) {
 		from.UndoneBy = append(from.UndoneBy, in.ID)
-		s.rows.Put(intentPrefix+from.ID, from)
+		s.rows.Put(IntentPrefix+from.ID, from)
 	}
 }

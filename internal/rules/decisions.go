@@ -40,7 +40,7 @@ func (c Cancel) decide(m *Machine, _ events.Time) decision {
 	}
 	d := decision{intent: in.ID, actor: c.By.Actor()}
 	stopped := &events.IntentStopped{
-		Cause: *failure(CodeCancelled, "%s", withReason("cancelled by "+c.By.Actor(), c.Reason)), Catalog: m.Tenant().Catalog,
+		Cause: *failure(CodeCancelled, "%s", withReason("cancelled by "+ActorInWords(c.By.Actor()), c.Reason)), Catalog: m.Tenant().Catalog,
 	}
 	switch {
 	case in.Restored:

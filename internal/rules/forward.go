@@ -94,6 +94,11 @@ func (m *Machine) waitToCall(in *Intent, resources []string, now events.Time) (w
 	return m.waitForTarget(in, now)
 }
 
+// FencedUntil returns until when a fence holds up the call that an intent is at, or 0.
+func (s *State) FencedUntil(in *Intent, now events.Time) events.Time {
+	return s.fencedUntil(fenceAround(s.action(in)), now)
+}
+
 // fenced returns until when an earlier attempt may land on what the current call changes, or 0.
 func (m *Machine) fenced(in *Intent, resources []string, now events.Time) events.Time {
 	if len(m.Tenant().Fences) == 0 {

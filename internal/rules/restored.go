@@ -19,7 +19,7 @@ func (s *State) markRestored() {
 		for n := 1; n <= in.Steps && !in.Restored; n++ {
 			in.Restored = s.Step(in, n).reachesOutside()
 		}
-		s.rows.Put(intentPrefix+in.ID, in)
+		s.rows.Put(IntentPrefix+in.ID, in)
 	}
 }
 

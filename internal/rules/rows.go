@@ -2,6 +2,7 @@ package rules
 
 import (
 	"strconv"
+	"strings"
 
 	"example.com/amends/events"
 )
@@ -31,10 +32,10 @@ const (
 	principalPrefix = "p/"
 	tokenPrefix     = "k/"
 	stepPrefix      = "j/"
-	intentPrefix    = "i/"
 	keyUsePrefix    = "y/"
 	budgetPrefix    = "b/"
 
+	IntentPrefix    = "i/" // then its id
 	LivePrefix      = "l/" // then an intent's id
 	SessionPrefix   = "s/" // then a session's id
 	RecordPrefix    = "r/" // then a resource
@@ -91,6 +92,20 @@ const (
 
 // Actor is how events name p.
 func (p Principal) Actor() string { return p.Role + ":" + p.Name }
+
+// ActorInWords spells an event's actor for a sentence.
+func ActorInWords(actor string) string {
+	switch role, name, named := strings.Cut(actor, ":"); {
+	case !named:
+		return actor
+	case role == RoleAgent:
+		return "the agent of session " + name
+	case role == name:
+		return "the " + role
+	default:
+		return name + " (" + role + ")"
+	}
+}
 
 // self is the actor of the ledger's own decisions.
 const self = "amends"

@@ -144,7 +144,7 @@ func (s *State) Intent(id string) *Intent {
 	if in := s.live[id]; in != nil {
 		return in
 	}
-	in := get[Intent](s.rows, intentPrefix+id)
+	in := get[Intent](s.rows, IntentPrefix+id)
 	if in != nil && !in.Final() {
 		s.live[id] = in
 	}

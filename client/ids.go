@@ -1,0 +1,20 @@
+package client
+
+import "context"
+
+// IDsRequest is the request of IDs.
+type IDsRequest struct {
+	Of   string `json:"of"`             // intents or sessions
+	Like string `json:"like,omitempty"` // the start of an id, or 8 or more of its last characters
+}
+
+// IDsReply lists ids, newest first.
+type IDsReply struct {
+	IDs  []string `json:"ids"`
+	More bool     `json:"more,omitempty"` // the list was cut at its limit
+}
+
+// IDs finds the ids that a short form may stand for, among those that the caller may know of.
+func (c *Client) IDs(ctx context.Context, r IDsRequest) (*IDsReply, error) {
+	return call[IDsReply](ctx, c, "ids", r)
+}
