@@ -15,7 +15,8 @@ import (
 // completionTimeout bounds how long the tab key may hang.
 const completionTimeout = 3 * time.Second
 
-var idBytes = len(tenant.NewID("i"))
+// idBytes is the length of a whole id, by the field of a request that holds it.
+var idBytes = map[string]int{"Intent": len(tenant.NewID("i")), "Session": len(tenant.NewID("ses"))}
 
 // withFullIDs returns a request in which the fields Intent and Session are whole
 // ids. The verbs take no short form, since one that is unique today may not be tomorrow.
@@ -30,7 +31,7 @@ func (c *connection) withFullIDs(ctx context.Context, request any) (any, error) 
 		full.Set(given)
 	}
 	for _, name := range []string{"Intent", "Session"} {
-		if field := full.FieldByName(name); field.Kind() == reflect.String && field.Len() > 0 && field.Len() < idBytes {
+		if field := full.FieldByName(name); field.Kind() == reflect.String && field.Len() > 0 && field.Len() < idBytes[name] {
 			id, err := c.fullID(ctx, strings.ToLower(name)+"s", field.String())
 			if err != nil {
 				return nil, err
