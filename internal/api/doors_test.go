@@ -25,7 +25,7 @@ func TestEveryVerbRoleAndDoor(t *testing.T) {
 	// Written out apart from the table, so that a slip there shows here.
 	allowed := map[string]string{
 		approver:             "overview show approve deny attention ids",
-		auditor:              "overview intents sessions resources changes outcomes session.show show savepoints log history records.get records.list ids",
+		auditor:              "overview intents sessions resources changes outcomes session.show show savepoints log history drift records.get records.list ids",
 		host:                 "session.open session.close session.show ids",
 		agent:                "session.show capabilities submit show cancel undo savepoint savepoints restore halt ids",
 		rules.RoleSubscriber: "",
@@ -215,7 +215,7 @@ func TestBadRequests(t *testing.T) {
 func TestEveryVerbIsDocumented(t *testing.T) {
 	page := string(must(os.ReadFile("../../docs/api.md")))
 	for _, v := range Verbs() {
-		if !strings.Contains(page, "\n| `"+v.Name+"` |") {
+		if !strings.Contains(page, "\n| `"+v.Name+"` |") && !strings.Contains(page, "\n| [`"+v.Name+"`](") {
 			t.Errorf("docs/api.md has no row for %s", v.Name)
 		}
 	}

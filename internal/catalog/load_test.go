@@ -84,7 +84,7 @@ func TestBillingExample(t *testing.T) {
 		[]any{events.Compensable, RetryLookup, 5 * time.Second, 24 * time.Hour, true, []string{"billing.refund"}})
 	equal(t, "agents", c.Agents, map[string]Agent{"support": {"1.4", Patterns{"billing.charge", "billing.set_plan", "records.*"}, true}})
 	equal(t, "policy", []any{len(c.Rules), c.Rules[1].Expires, c.Budgets[0].Limit.String(), c.Budgets[0].Per}, []any{3, 72 * time.Hour, "100000", "agent"})
-	equal(t, "limits", c.Limits, Limits{time.Minute, 72 * time.Hour, 10_000, 100_000})
+	equal(t, "limits", c.Limits, Limits{time.Minute, 72 * time.Hour, 10_000, 100_000, 0})
 }
 
 func TestEveryField(t *testing.T) {
@@ -106,7 +106,7 @@ func TestEveryField(t *testing.T) {
 	equal(t, "version", c.Agents["clerk"].Version, "1.10")
 	equal(t, "rule", []any{c.Rules[0].Ask.String(), c.Rules[1].Deny.String(), c.Rules[1].Ops}, []any{"true", "session.requester == 'nobody'", Patterns{"*"}})
 	equal(t, "tripwires", c.Tripwires, []Tripwire{{"flailing", "refusals", 5, time.Minute, "agent"}})
-	equal(t, "limits", c.Limits, Limits{5 * time.Second, 7 * day, 10, 20})
+	equal(t, "limits", c.Limits, Limits{5 * time.Second, 7 * day, 10, 20, 0})
 }
 
 func TestEmptyFileIsTheDefault(t *testing.T) {
