@@ -13,6 +13,7 @@ type LedgerCreated struct {
 type EpochStarted struct {
 	Epoch    uint64 `json:"epoch"`
 	Restored bool   `json:"restored,omitempty"` // the ledger came from a backup
+	Shared   bool   `json:"shared,omitempty"`   // it runs in a cluster, so the last writer may still be alive
 }
 
 // CatalogLoaded puts a version of the catalog and policy in force. It holds no credentials.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
 
 	"example.com/amends/events"
 	"example.com/amends/internal/userjson"
@@ -88,6 +89,8 @@ type Publisher struct {
 	Feed    *streams.Feed
 	Source  string
 	Durable func() uint64 // the position of the ledger's last event
+	// Leading, in a cluster, returns nil if no other node has taken the ledger over.
+	Leading func(context.Context) error
 	Log     zerolog.Logger
 }
 
@@ -96,7 +99,7 @@ type Publisher struct {
 func (p Publisher) Run(ctx context.Context) error {
 	for {
 		err := p.publish(ctx, func(from events.Head, each func(streams.Batch) error) error {
-			return p.Ledger.Follow(ctx, "events", from, each)
+			return p.follow(ctx, from, each)
 		})
 		if ctx.Err() != nil || errors.Is(err, events.ErrDamaged) || errors.Is(err, events.ErrTooNew) {
 			return err
@@ -107,6 +110,27 @@ func (p Publisher) Run(ctx context.Context) error {
 		case <-time.After(feedRetryAfter):
 		}
 	}
+}
+
+// follow also watches for messages that a cluster loses with a server. Without
+// that, the loss would show only when the ledger has another event.
+func (p Publisher) follow(ctx context.Context, from events.Head, each func(streams.Batch) error) error {
+	if p.Leading == nil {
+		return p.Ledger.Follow(ctx, "events", from, each)
+	}
+	both, ctx := errgroup.WithContext(ctx)
+	both.Go(func() error { return p.Ledger.Follow(ctx, "events", from, each) })
+	both.Go(func() (err error) {
+		for ; err == nil; err = p.Feed.Flush(ctx) {
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-time.After(feedRetryAfter):
+			}
+		}
+		return err
+	})
+	return both.Wait()
 }
 
 // CatchUp publishes up to the ledger's present end. It must not overlap Run.
@@ -122,6 +146,11 @@ func (p Publisher) CatchUp(ctx context.Context) error {
 func (p Publisher) publish(ctx context.Context, read func(from events.Head, each func(streams.Batch) error) error) error {
 	last, err := p.Feed.Last(ctx)
 	if errors.Is(err, streams.ErrFeedAstray) || err == nil && last > p.Durable() {
+		if p.Leading != nil { // the stream is also ahead of a writer that was deposed
+			if err := p.Leading(ctx); err != nil {
+				return err
+			}
+		}
 		p.Log.Warn().Err(err).Msg("the event stream does not match the ledger, and will be rebuilt from it")
 		last, err = 0, p.Feed.Reset(ctx)
 	}

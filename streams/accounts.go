@@ -28,11 +28,10 @@ const (
 	// storeAccount also names the folder of the streams.
 	storeAccount = "AMENDS"
 
-	allAPI   = "amends.api.*.>"
-	allJS    = "$JS.API.>"
-	allAcks  = "$JS.ACK.>"
-	pullAPI  = "$JS.API.CONSUMER.MSG.NEXT."
-	allPulls = pullAPI + ">"
+	allAPI  = "amends.api.*.>"
+	allJS   = "$JS.API.>"
+	allAcks = "$JS.ACK.>"
+	pullAPI = "$JS.API.CONSUMER.MSG.NEXT."
 )
 
 // A Principal is whom a token stands for.
@@ -86,15 +85,16 @@ func (p Principal) permissions() *server.Permissions {
 
 // newStoreAccount recovers the streams.
 func (s *Server) newStoreAccount() (*server.Account, error) {
-	store, err := s.nats.RegisterAccount(storeAccount)
-	if err != nil {
-		return nil, err
+	store, _ := s.nats.LookupOrRegisterAccount(storeAccount)
+	if s.cluster == nil {
+		if err := store.EnableJetStream(nil, nil); err != nil {
+			return nil, err
+		}
 	}
 	return store, errors.Join(
-		store.EnableJetStream(nil, nil),
 		export(store, allAPI, server.Singleton),
 		export(store, allAcks, server.Singleton),
-		export(store, allPulls, server.Streamed))
+		export(store, s.cluster.pulls()+">", server.Streamed))
 }
 
 func export(account *server.Account, subject string, answers server.ServiceRespType) error {

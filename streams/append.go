@@ -88,6 +88,7 @@ func (l *Ledger) store(ctx context.Context, head events.Head, data []byte) error
 	}
 	l.head.advance(head)
 	l.paces.note(head.Seq)
+	l.frames.tail.add(head, data)
 	return nil
 }
 

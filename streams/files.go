@@ -14,7 +14,7 @@ import (
 // blockFiles does for a stream's files what JetStream leaves undone. It syncs a
 // block's bytes, but not the folder entries that lead to the block, and POSIX
 // does not promise that those outlast a power cut. It also goes on acknowledging
-// messages into a file that someone has deleted.
+// messages into a file that someone has deleted. It is nil for a stream on a cluster.
 type blockFiles struct {
 	dir string // the stream's msgs folder
 
@@ -53,6 +53,9 @@ func (f *blockFiles) path(block int) string { return filepath.Join(f.dir, strcon
 // sync makes sure that a message which JetStream has stored can be found after a
 // power cut. If its sequence is not known, seq is 0.
 func (f *blockFiles) sync(seq uint64) error {
+	if f == nil {
+		return nil
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if seq != 0 && seq <= f.synced {
@@ -77,6 +80,9 @@ func (f *blockFiles) sync(seq uint64) error {
 // lost says what has become of the newest block, if it is gone or has shrunk. No
 // write may be under way.
 func (f *blockFiles) lost() string {
+	if f == nil {
+		return ""
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch info, err := os.Stat(f.path(f.block)); {

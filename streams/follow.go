@@ -53,6 +53,9 @@ func (l *Ledger) read(ctx context.Context, consumer string, head events.Head, la
 		}
 		if err == nil {
 			head = batch.Head
+			if l.frames.tail != nil && last == math.MaxUint64 { // a node that follows keeps a head too
+				l.head.advance(head)
+			}
 		}
 		return err
 	}

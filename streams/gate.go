@@ -33,10 +33,11 @@ type gate struct {
 	store   *server.Account
 	front   *nats.Conn          // in the gate's account
 	back    jetstream.JetStream // in the store's
+	cluster *Cluster            // nil if the store is embedded
 }
 
 func newGate(s *Server) (g *gate, err error) {
-	g = &gate{store: s.store}
+	g = &gate{store: s.store, cluster: s.cluster}
 	if g.account, err = s.nats.RegisterAccount("GATE"); err != nil {
 		return nil, err
 	}
@@ -48,7 +49,7 @@ func newGate(s *Server) (g *gate, err error) {
 	}
 	return g, errors.Join(
 		export(g.account, "gate.>", server.Streamed),
-		g.account.AddServiceImport(s.store, allPulls, ""))
+		g.account.AddServiceImport(s.store, s.cluster.pulls()+">", ""))
 }
 
 // A reader is one auditor, operator or subscriber. Its requests are taken one at a time.

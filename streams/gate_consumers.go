@@ -31,6 +31,9 @@ type createRequest struct {
 }
 
 func (r *reader) createConsumer(ctx context.Context, stream string, body []byte) ([]byte, error) {
+	if c := r.gate.cluster; c != nil && len(c.LeafURLs) == 0 {
+		return nil, forbidden("this node cannot serve consumers; its operator has to start it with --nats-leaf")
+	}
 	var request createRequest
 	if err := json.Unmarshal(body, &request); err != nil {
 		return nil, jetstream.ErrBadRequest.APIError()
@@ -149,7 +152,7 @@ func (r *reader) pullSubject(id consumerID) string {
 }
 
 func (r *reader) allowPulls(id consumerID) error {
-	return r.gate.account.AddMapping(r.pullSubject(id), pullAPI+id.stream+"."+r.prefix+id.name)
+	return r.gate.account.AddMapping(r.pullSubject(id), r.gate.cluster.pulls()+id.stream+"."+r.prefix+id.name)
 }
 
 // askConsumer calls the API about one of the reader's own consumers.

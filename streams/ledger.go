@@ -67,6 +67,10 @@ func (s *Server) openLedger(ctx context.Context, tenant, headPath string) (*Ledg
 	if setting := lossySetting(l.blobs.CachedInfo().Config); setting != "" {
 		return nil, fmt.Errorf("%w: stream %s may lose blobs, because its %s was changed", events.ErrDamaged, config.Name, setting)
 	}
+	if s.cluster != nil { // the files are the cluster's
+		l.head = keepHead(headPath, saved, s.log)
+		return l, nil
+	}
 	if l.frameFiles, err = openBlockFiles(s.dir, l.frames.name); err != nil {
 		return nil, err
 	}

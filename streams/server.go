@@ -40,6 +40,8 @@ type Options struct {
 	// Reserve is the bytes of the disk that Room reports as kept. Zero means 256 MiB,
 	// or a quarter of the disk if that is less.
 	Reserve int64
+	// Cluster, if not nil, holds the streams. Dir then only says which disk Room measures.
+	Cluster *Cluster
 	Log     zerolog.Logger
 }
 
@@ -54,6 +56,8 @@ type Server struct {
 	store *server.Account // holds every stream; no client is ever placed in it
 	gate  *gate
 	disk  *disk
+
+	cluster *Cluster // nil if the store is embedded
 
 	serverLog  *serverLog
 	unloadable map[string]error // why a stream was kept from JetStream, by its name
@@ -74,7 +78,7 @@ func Start(o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{dir: o.Dir, log: o.Log, serverLog: &serverLog{log: o.Log}, services: map[string]*nats.Conn{}}
+	s := &Server{dir: o.Dir, cluster: o.Cluster, log: o.Log, serverLog: &serverLog{log: o.Log}, services: map[string]*nats.Conn{}}
 	if s.disk, err = newDisk(o.Dir, o.Reserve, o.Log); err != nil {
 		return nil, fmt.Errorf("measure the room for the streams: %w", err)
 	}
@@ -125,6 +129,9 @@ func (o Options) serverOptions() (*server.Options, error) {
 		TLSTimeout:        handshakeTimeout.Seconds(),
 		TLSConfig:         o.TLS,
 	}
+	if o.Cluster != nil {
+		o.Cluster.asDoor(opts)
+	}
 	var err error
 	if o.Listen != "" {
 		opts.Host, opts.Port, err = splitAddress(o.Listen)
@@ -165,6 +172,9 @@ func (s *Server) setUp() (err error) {
 }
 
 func (s *Server) jetStream(name string) (jetstream.JetStream, error) {
+	if s.cluster != nil {
+		return s.clusterJetStream(name)
+	}
 	conn, err := s.connect(s.store, name)
 	if err != nil {
 		return nil, err

@@ -31,6 +31,7 @@ type source struct {
 	jetstream.Stream
 	js   jetstream.JetStream
 	name string
+	tail *tail // nil unless the stream is on a cluster
 }
 
 // A gapError says that a stream lacks a message that it should hold.
@@ -55,7 +56,7 @@ func openSource(ctx context.Context, js jetstream.JetStream, config jetstream.St
 	if err != nil {
 		return source{}, fmt.Errorf("open stream %s: %w", config.Name, err)
 	}
-	return source{stream, js, config.Name}, nil
+	return source{stream, js, config.Name, newTail(js)}, nil
 }
 
 func (s source) state(ctx context.Context) (*jetstream.StreamInfo, error) {
@@ -101,6 +102,9 @@ type cursor struct {
 
 // run delivers each message once and in order. An error from each comes back as it is.
 func (c *cursor) run(ctx context.Context) error {
+	if c.tail != nil {
+		return c.fetch(ctx)
+	}
 	for pause := resendPauseMin; c.next <= c.last; pause = min(2*pause, resendPauseMax) {
 		from := c.next
 		again, err := c.consume(ctx)

@@ -115,11 +115,15 @@ func (a *app) printHeads(done string, heads []audit.SignedHead) {
 }
 
 func (a *app) backupRestoreCommand() *cobra.Command {
-	return &cobra.Command{
+	var o server.Options
+	cmd := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Fill an empty data folder from a backup",
 		Long: `Fill an empty data folder from a backup, and verify it. Each tenant then starts
-halted, and what was unfinished at the time of the backup is unknown.`,
+halted, and what was unfinished at the time of the backup is unknown.
+
+With --nats it fills a new NATS cluster instead, before any node starts on it, and
+uses the empty folder only while it works.`,
 		Example: "  amends backup restore /backups/monday.tar.gz --data /var/lib/amends",
 		Args:    needs("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -138,6 +142,9 @@ halted, and what was unfinished at the time of the backup is unknown.`,
 			if err != nil {
 				return fmt.Errorf("%s cannot be restored: %w", args[0], err)
 			}
+			if o.Cluster != (server.ClusterOptions{}) {
+				return a.restoreCluster(cmd.Context(), o, archive)
+			}
 			heads, err := server.Folder(a.data).Restore(cmd.Context(), archive, a.warnings(), a.progress())
 			if err != nil {
 				return fmt.Errorf("nothing was restored: %w", err)
@@ -148,4 +155,7 @@ halted, and what was unfinished at the time of the backup is unknown.`,
 			return nil
 		},
 	}
+	clusterFlags(cmd, &o.Cluster)
+	cmd.Flags().BoolVar(&o.AllowPlaintext, "allow-plaintext", false, "reach a cluster beyond loopback without TLS")
+	return cmd
 }

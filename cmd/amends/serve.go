@@ -48,6 +48,8 @@ With no config it serves the record store, for an agent named default.`,
 	flags.BoolVar(&o.AllowPlaintext, "allow-plaintext", false, "listen beyond loopback without TLS")
 	sizeFlag(cmd, &o.DiskReserve, "disk-reserve", "the free `size` below which new intents are refused (default 256MiB, or a quarter of a smaller disk)")
 	consoleHostFlag(cmd, &o.ConsoleHosts)
+	clusterFlags(cmd, &o.Cluster)
+	flags.StringVar(&o.Cluster.LeafURLs, "nats-leaf", "", "the `URLs` of the cluster's leaf node ports, for auditors and subscribers")
 	choiceFlag(cmd, &level, "log-level", "the least `level` to log (default info)", "debug", "info", "warn", "error")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return cmd

@@ -17,14 +17,21 @@ import (
 	"example.com/amends/internal/tracing"
 )
 
+// A Conn is what the target uses of a *nats.Conn. Its nats.ErrNoResponders must mean that no service got the request.
+type Conn interface {
+	RequestMsgWithContext(ctx context.Context, m *nats.Msg) (*nats.Msg, error)
+	IsConnected() bool
+	MaxPayload() int64
+}
+
 // Open returns the target whose services answer on conn below c.Prefix. The
 // connection stays the caller's, and must not buffer while it reconnects.
-func Open(conn *nats.Conn, c catalog.Connection) target.Target {
+func Open(conn Conn, c catalog.Connection) target.Target {
 	return declared.New(transport{conn: conn, prefix: c.Prefix + "."}, c.Secrets)
 }
 
 type transport struct {
-	conn   *nats.Conn
+	conn   Conn
 	prefix string // ends with a dot
 }
 

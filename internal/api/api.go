@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"net/http"
 	"runtime/debug"
 	"strings"
 	"sync"
@@ -24,7 +25,9 @@ import (
 type Options struct {
 	Tenant  func(name string) *tenant.Tenant // nil for a name that is not served
 	Revoked func(tenant, principal string)   // closes a principal's NATS connections; may be nil
-	Log     zerolog.Logger
+	// Relay, in a cluster, takes what comes over NATS or by Call, and leads to the Handler of the node that leads its tenant.
+	Relay http.Handler
+	Log   zerolog.Logger
 }
 
 // An API serves the verbs of any number of tenants.
@@ -44,6 +47,13 @@ func New(o Options) *API {
 
 // Call is the door for this process. It returns the reply's JSON, or a *client.Error.
 func (a *API) Call(ctx context.Context, token, verb string, body []byte) ([]byte, error) {
+	if a.options.Relay != nil {
+		reply, err := a.relay(ctx, token, verb, body)
+		if err != nil {
+			return nil, wireError(err)
+		}
+		return reply, nil
+	}
 	r, err := a.admit(ctx, token, tenant.TenantOf(token), verb)
 	if err != nil {
 		return nil, wireError(err)
@@ -67,6 +77,7 @@ type request struct {
 	name     string
 	verb     *Verb // nil if there is none of that name
 	detached bool  // nobody will read the reply
+	taken    bool  // a command of it is in the ledger
 }
 
 // admit authenticates a request and finds room for it, before its body is read.
@@ -81,6 +92,9 @@ func (a *API) admit(ctx context.Context, token, tenantName, verb string) (r *req
 		if r.tenant = a.options.Tenant(tenantName); r.tenant != nil {
 			r.by, known = r.tenant.Authenticate(token)
 		}
+	}
+	if !known && r.tenant != nil && r.tenant.Retired() != nil {
+		return nil, r.tenant.Retired()
 	}
 	if !known {
 		return nil, failure(codeUnauthorized, "the token is wrong, expired or revoked")
@@ -162,7 +176,11 @@ func decode(body []byte, into any) error {
 	return nil
 }
 
-func (r *request) do(c rules.Command) (rules.Reply, error) { return r.tenant.Do(r.ctx, c) }
+func (r *request) do(c rules.Command) (rules.Reply, error) {
+	reply, err := r.tenant.Do(r.ctx, c)
+	r.taken = r.taken || err == nil
+	return reply, err
+}
 
 // view reads the tenant's state, when one of its few turns to do so is free.
 func (r *request) view(read func(*projector.View) error) error {

@@ -91,7 +91,10 @@ func (r *request) failed(err error) error {
 		}
 		return o
 	}
-	if _, ok := errors.AsType[*events.Failure](err); ok {
+	if f, ok := errors.AsType[*events.Failure](err); ok {
+		if r.taken && f.Code == codeUnavailable {
+			return failure(codeUnsettled, "the request was taken, but the ledger stopped here before it could answer; look at its state before you send it again")
+		}
 		return err
 	}
 	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {

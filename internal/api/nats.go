@@ -63,9 +63,10 @@ func (a *API) ServeNATS(conn *nats.Conn) (stop func(), err error) {
 }
 
 type natsDoor struct {
-	api     *API
-	ctx     context.Context
-	running *pool.Pool
+	api      *API
+	ctx      context.Context
+	running  *pool.Pool
+	relaying sync.Map // a tenant's name → *capacity
 
 	mu      sync.Mutex
 	stopped bool
@@ -80,6 +81,10 @@ func (d *natsDoor) receive(m *nats.Msg) {
 		return
 	}
 	tenantName, name, _ := strings.Cut(strings.TrimPrefix(m.Subject, subjectPrefix), ".")
+	if d.api.options.Relay != nil {
+		d.relay(m, tenantName, name)
+		return
+	}
 	r, err := d.api.admit(tracing.With(d.ctx, tracing.FromHeader(m.Header)), bearer(authorization(m.Header)), tenantName, name)
 	if err != nil {
 		d.respond(m, nil, err)

@@ -17,6 +17,7 @@ type Begin struct {
 	Ledger, Tenant string // used only for a new ledger
 	Catalog        *catalog.Catalog
 	Restored       bool // the ledger came from a backup, and this is its first start
+	Shared         bool // the last writer may still be alive, on another node
 }
 
 func (c Begin) decide(m *Machine, now events.Time) decision {
@@ -24,7 +25,7 @@ func (c Begin) decide(m *Machine, now events.Time) decision {
 	if m.position == 0 {
 		bodies = append(bodies, &events.LedgerCreated{Format: events.Format, Ledger: c.Ledger, Tenant: c.Tenant})
 	}
-	bodies = append(bodies, &events.EpochStarted{Epoch: m.Tenant().Epoch + 1, Restored: c.Restored})
+	bodies = append(bodies, &events.EpochStarted{Epoch: m.Tenant().Epoch + 1, Restored: c.Restored, Shared: c.Shared})
 	if c.Restored {
 		bodies = append(bodies, &events.HaltPlaced{Reason: "the ledger came from a backup, and the world has moved on since"})
 	}

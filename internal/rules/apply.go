@@ -45,7 +45,7 @@ func (s *State) applyToTenant(e events.Event) {
 		t.Ledger, t.Name = b.Ledger, b.Tenant
 		s.rows.Put(tenantKey, t)
 	case *events.EpochStarted:
-		t.Epoch = b.Epoch
+		t.Epoch, t.Shared = b.Epoch, b.Shared
 		if s.rows.Put(tenantKey, t); b.Restored {
 			s.markRestored()
 		}

@@ -70,8 +70,11 @@ func (m *Machine) giveUp(in *Intent, why *events.Failure, conflicts []events.Con
 	return []events.Body{failed, m.obstructed(in, why, conflicts)}
 }
 
+// sharedFilesSettle is how long after its deadline another node may still be writing a file, by this node's clock.
+const sharedFilesSettle = 10 * time.Second
+
 // unanswered answers an attempt that may have applied, and may yet.
-// With ended, the process that made the call is gone.
+// With ended, the epoch that made the call is over.
 func (m *Machine) unanswered(in *Intent, why *events.Failure, now events.Time, ended bool) []events.Body {
 	c := m.capability(in)
 	if c.Class == events.Read {
@@ -80,6 +83,11 @@ func (m *Machine) unanswered(in *Intent, why *events.Failure, now events.Time, e
 	unknown := m.stillUnknown(in, why, now)
 	if unknown.Settled = in.At.Deadline.Add(c.Settle); ended && c.BuiltIn && c.Target.Type == catalog.Files {
 		unknown.Settled = 0 // its system calls ended with it
+		if m.Tenant().Shared {
+			// It may be only paused. A look-up finishes or takes back what it finds, so that waits too.
+			unknown.Settled = in.At.Deadline.Add(sharedFilesSettle)
+			unknown.Until = max(unknown.Until, unknown.Settled)
+		}
 	}
 	return []events.Body{unknown}
 }

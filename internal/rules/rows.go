@@ -64,6 +64,7 @@ type Tenant struct {
 	Epoch   uint64  `json:"epoch"`
 	Catalog string  `json:"catalog"` // the version in force
 	Fences  []Fence `json:"fences,omitempty"`
+	Shared  bool    `json:"shared,omitempty"` // an earlier epoch's writer may still be alive
 }
 
 // A Fence keeps steps off resources on which an unanswered attempt may still land.

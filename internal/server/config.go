@@ -50,7 +50,7 @@ func Check(o Options) (*catalog.Config, error) {
 
 // forbidden lists what no files target may reach.
 func (o Options) forbidden(config *catalog.Config) (paths []string) {
-	for _, path := range append(configFiles(config), o.DataDir, o.TLSCert, o.TLSKey) {
+	for _, path := range slices.Concat(configFiles(config), o.Cluster.files(), []string{o.DataDir, o.TLSCert, o.TLSKey}) {
 		if absolute, err := filepath.Abs(path); path != "" && err == nil {
 			paths = append(paths, absolute)
 		}

@@ -79,6 +79,10 @@ func (s *Server) closeHTTP() {
 // whileRunning holds requests during the start, and turns them away during the shutdown.
 func (s *Server) whileRunning(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if passedOn(r) { // this node leads its tenant, even if it is starting or stopping
+			next.ServeHTTP(w, r)
+			return
+		}
 		select {
 		case <-s.started:
 		case <-r.Context().Done():
@@ -87,6 +91,9 @@ func (s *Server) whileRunning(next http.Handler) http.Handler {
 		if s.stopping.Err() != nil {
 			w.Header().Set("Retry-After", "1")
 			reject(w, http.StatusServiceUnavailable, "unavailable", "the server is stopping and did not take this request; send it again once it is back")
+			return
+		}
+		if s.node != nil && s.node.route(w, r) {
 			return
 		}
 		if !s.rejectStopped(w, r) {
@@ -123,6 +130,9 @@ func (s *Server) unready() (reasons []string) {
 	}
 	if s.stopping.Err() != nil {
 		return []string{"stopping"}
+	}
+	if s.node != nil {
+		return s.node.unready()
 	}
 	tenants := s.openTenants()
 	for _, name := range slices.Sorted(maps.Keys(tenants)) {

@@ -30,6 +30,10 @@ func (s *Server) caller(w http.ResponseWriter, r *http.Request) (*tenant.Tenant,
 		if holder, ok := t.Authenticate(token); ok {
 			return t, holder
 		}
+		if why := t.Retired(); why != nil {
+			reject(w, http.StatusServiceUnavailable, why.Code, why.Message)
+			return nil, rules.Principal{}
+		}
 	}
 	w.Header().Set("WWW-Authenticate", "Bearer")
 	reject(w, http.StatusUnauthorized, "unauthorized", "the token is wrong, expired or revoked")

@@ -47,6 +47,7 @@ type Options struct {
 	// DiskReserve is the bytes of the data folder's disk that new work must leave
 	// free. Zero means 256 MiB, or a quarter of the disk if that is less.
 	DiskReserve int64
+	Cluster     ClusterOptions
 	Env         func(name string) (string, bool) // nil means the process's
 	Log         zerolog.Logger
 }
@@ -63,6 +64,8 @@ type Server struct {
 	streams            *streams.Server
 	api                *api.API
 	stopNATS           func()
+	cluster            *streams.Cluster // nil, as node is, unless the ledger is on a cluster
+	node               *node
 
 	started  chan struct{}   // closed when Start has ended, well or not
 	stopping context.Context // ends when Close begins
@@ -106,9 +109,11 @@ func (s *Server) start(ctx context.Context) error {
 	httpAddress, httpErr := s.options.address("--http", s.options.HTTP)
 	natsAddress, natsErr := s.options.address("--nats-listen", s.options.NATS)
 	secure, tlsErr := s.options.tlsConfig()
-	if err := cmp.Or(tlsErr, httpErr, natsErr); err != nil {
+	to, secret, clusterErr := s.options.cluster()
+	if err := cmp.Or(tlsErr, httpErr, natsErr, clusterErr, s.folder.checkKind(to != nil)); err != nil {
 		return err
 	}
+	s.cluster = to
 	config, loaded, err := s.firstConfig()
 	if err != nil {
 		return err
@@ -119,9 +124,14 @@ func (s *Server) start(ctx context.Context) error {
 	if s.options.OnlyTenant != "" {
 		natsAddress = ""
 	}
-	s.api = api.New(api.Options{Tenant: s.Tenant, Revoked: s.disconnect, Log: s.log})
+	s.api = api.New(api.Options{Tenant: s.Tenant, Revoked: s.disconnect, Relay: s.relay(), Log: s.log})
 	if err := s.listen(httpAddress, natsAddress, secure); err != nil {
 		return err
+	}
+	if s.cluster != nil {
+		if err := s.join(ctx, secret); err != nil {
+			return err
+		}
 	}
 	if s.options.ReadOnly {
 		err = s.openForReading(ctx)
@@ -132,6 +142,9 @@ func (s *Server) start(ctx context.Context) error {
 	}
 	if err = cmp.Or(err, s.noneOpened()); err != nil {
 		return err
+	}
+	if s.node != nil {
+		s.node.awaitLeaders(ctx)
 	}
 	if s.stopNATS, err = s.api.ServeNATS(s.streams.Conn()); err != nil {
 		return fmt.Errorf("take requests over NATS: %w", err)
@@ -170,8 +183,12 @@ func (s *Server) listen(httpAddress, natsAddress string, secure *tls.Config) err
 		return fmt.Errorf("open the HTTP port: %w\nnext: choose another with --http, such as 127.0.0.1:0 for any free one", err)
 	}
 	s.serveHTTP(listener, secure.Clone())
+	dir := s.folder.path("jetstream")
+	if s.cluster != nil {
+		dir = string(s.folder)
+	}
 	s.streams, err = streams.Start(streams.Options{
-		Dir: s.folder.path("jetstream"), Listen: natsAddress, TLS: secure, Authenticate: s.principal,
+		Dir: dir, Cluster: s.cluster, Listen: natsAddress, TLS: secure, Authenticate: s.principal,
 		Reserve: s.options.DiskReserve, Log: s.log,
 	})
 	if err != nil && natsAddress != "" && !free(natsAddress) {
@@ -223,11 +240,17 @@ func (s *Server) close(ctx context.Context) error {
 	if s.stopNATS != nil {
 		s.running.Go(s.stopNATS) // it waits for requests, which wait for the tenants
 	}
+	if s.node != nil {
+		s.node.leave(ctx)
+	}
 	errs = append(errs, s.closeTenants(ctx))
 	if s.http != nil {
 		s.closeHTTP()
 	}
 	s.running.Wait()
+	if s.node != nil {
+		s.node.part()
+	}
 	if s.streams != nil {
 		s.streams.Shutdown()
 	}

@@ -51,6 +51,9 @@ func (s Stopped) locked(ctx context.Context, tenants []string, f func() error) e
 		return err
 	}
 	defer lock.Close()
+	if err := s.Folder.checkKind(false); err != nil {
+		return err
+	}
 	return f()
 }
 

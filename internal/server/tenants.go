@@ -39,13 +39,20 @@ func (s *Server) openTenants() map[string]*tenant.Tenant {
 // principal waits for the start, since a NATS client that is refused never comes back.
 func (s *Server) principal(token string) (streams.Principal, bool) {
 	<-s.started
+	if s.node != nil {
+		return s.node.signIn(token)
+	}
 	if t := s.Tenant(tenant.TenantOf(token)); t != nil {
 		return t.Principal(token)
 	}
 	return streams.Principal{}, false
 }
 
-func (s *Server) disconnect(tenant, principal string) { s.streams.Disconnect(tenant, principal) }
+func (s *Server) disconnect(tenant, principal string) {
+	if s.streams.Disconnect(tenant, principal); s.node != nil {
+		s.node.tellRevoked(tenant, principal)
+	}
+}
 
 // apply makes the open tenants those of a config.
 func (s *Server) apply(ctx context.Context, top *catalog.Config) error {
@@ -60,6 +67,9 @@ func (s *Server) apply(ctx context.Context, top *catalog.Config) error {
 			return fmt.Errorf("the config has no tenant %q, only %s", only, strings.Join(slices.Sorted(maps.Keys(configs)), ", "))
 		}
 		configs = map[string]*catalog.Config{only: configs[only]}
+	}
+	if s.node != nil {
+		return s.node.configure(ctx, configs, s.options.forbidden(top))
 	}
 	var errs []error
 	for name, t := range s.openTenants() {
@@ -188,6 +198,11 @@ func (s *Server) provideOperator(ctx context.Context, name string, t *tenant.Ten
 	token, hash := tenant.NewToken(name)
 	if err := replaceFile(path, []byte(token+"\n")); err != nil {
 		return fmt.Errorf("write the operator's token: %w", err)
+	}
+	if s.node != nil {
+		if err := s.node.mirror.keys.Put(ctx, name+"/"+sharedToken, []byte(token+"\n")); err != nil {
+			return err
+		}
 	}
 	holder := rules.Principal{Role: rules.RoleOperator, Name: "operator", TokenHash: hash}
 	if _, err := t.Do(ctx, rules.CreateToken{Holder: holder, Replace: true}); err != nil {

@@ -1,6 +1,7 @@
 package tenant
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,6 +38,10 @@ func (f *Fault) Unwrap() error { return f.Cause }
 // fail stops the tenant: no further event is written, and no effect starts.
 func (t *Tenant) fail(err error) {
 	if t.life.Err() != nil {
+		return
+	}
+	if t.options.Lease != nil && errors.Is(err, streams.ErrFenced) {
+		t.Depose()
 		return
 	}
 	t.stop(err)
@@ -91,7 +96,7 @@ func isDiskError(err error) bool {
 
 // unwritable says why the tenant takes no commands, or returns nil.
 func (t *Tenant) unwritable() *events.Failure {
-	if why := t.Stopped(); why != nil || t.writer != nil {
+	if why := cmp.Or(t.Retired(), t.Stopped()); why != nil || t.writer != nil {
 		return why
 	}
 	return &events.Failure{Code: writer.CodeUnavailable, Message: "the ledger is open for reading only; start it with `amends serve`"}

@@ -44,6 +44,9 @@ func (t *Tenant) View(ctx context.Context, f func(*projector.View) error) error 
 	if errors.Is(err, errViews) || errors.Is(err, events.ErrDamaged) {
 		t.fail(err)
 	}
+	if why := t.Retired(); why != nil && err != nil {
+		return why
+	}
 	return err
 }
 

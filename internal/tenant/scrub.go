@@ -26,6 +26,9 @@ const damagedFile = "damaged"
 func (t *Tenant) scrubFirst(ctx context.Context) (done bool, err error) {
 	_, err = os.Stat(t.path(damagedFile))
 	suspect := !errors.Is(err, fs.ErrNotExist)
+	if !suspect && t.options.Lease != nil {
+		return true, nil // a takeover has to be quick, and may be one of many
+	}
 	if !suspect && t.ledger.OpenedBytes() > scrubFirstBytesMax {
 		return false, nil
 	}

@@ -41,7 +41,7 @@ func connect(name string, c catalog.Connection, o Options) (target.Target, error
 	case catalog.MCP:
 		return mcpserver.Open(c)
 	case catalog.NATS:
-		conn, err := o.Streams.Services(o.Name)
+		conn, err := o.services()
 		if err != nil {
 			return nil, err
 		}

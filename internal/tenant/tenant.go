@@ -43,8 +43,9 @@ type Options struct {
 	Forbidden []string // what no files root may reach: the data folder and the config files
 	Streams   *streams.Server
 	Config    *catalog.Config
-	ReadOnly  bool // no writer, no epoch and no effect; Config may be nil
-	Brief     bool // open for one command, so not scrubbed in the background
+	ReadOnly  bool   // no writer, no epoch and no effect; Config may be nil
+	Brief     bool   // open for one command, so not scrubbed in the background
+	Lease     *Lease // nil unless this node leads it in a cluster
 	Log       zerolog.Logger
 }
 
@@ -174,6 +175,9 @@ func (t *Tenant) start(ctx context.Context) (err error) {
 	d := desk{t}
 	consumers := []consumer.Consumer{executor.New(d), compensator.New(d), reconciler.New(d)}
 	t.ledger.Pace("compensator", "reconciler", "projector", "events")
+	if err := t.claim(ctx); err != nil {
+		return err
+	}
 	t.writer, err = writer.New(writer.Options{
 		Handed: func(task rules.Task) {
 			for _, c := range consumers {
@@ -198,6 +202,9 @@ func (t *Tenant) start(ctx context.Context) (err error) {
 	sparse := t.log.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute}) // it tries again every second
 	t.feed = projector.Publisher{Views: t.views, Ledger: t.ledger, Feed: feed, Source: t.source, Durable: t.writer.Durable, Log: sparse}
 	t.retain(ctx, t.options.Config.Catalog)
+	if lease := t.options.Lease; lease != nil {
+		t.feed.Leading = lease.Confirm
+	}
 	t.run("event stream", t.feed.Run)
 
 	follow := func(ctx context.Context, name string, each func(streams.Batch) error) error {
@@ -227,7 +234,10 @@ const RestoredFile = "restored"
 func (t *Tenant) begin(ctx context.Context) error {
 	_, err := os.Stat(t.path(RestoredFile))
 	restored := !errors.Is(err, fs.ErrNotExist)
-	_, err = t.writer.Do(ctx, rules.Begin{Ledger: NewID(""), Tenant: t.options.Name, Catalog: t.options.Config.Catalog, Restored: restored})
+	_, err = t.writer.Do(ctx, rules.Begin{
+		Ledger: NewID(""), Tenant: t.options.Name, Catalog: t.options.Config.Catalog,
+		Restored: restored || t.restoredInCluster(), Shared: t.options.Lease != nil,
+	})
 	if err != nil || !restored {
 		return err
 	}

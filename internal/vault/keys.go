@@ -33,8 +33,9 @@ const (
 
 // A keyring holds the sessions' keys.
 type keyring struct {
-	dir  string
-	used atomic.Bool // there is a key, or has been since the start
+	dir    string
+	sharer Sharer      // nil outside a cluster
+	used   atomic.Bool // there is a key, or has been since the start
 
 	mu      sync.Mutex
 	cached  map[string][]byte // nil for an erased key
@@ -92,6 +93,11 @@ func (k *keyring) read(session string, create bool) ([]byte, error) {
 		key = make([]byte, keyBytes)
 		rand.Read(key)
 		k.used.Store(true)
+		if k.sharer != nil {
+			if key, err = k.sharer.Create(sharedName(session), key); err != nil || len(key) == 0 {
+				return nil, err
+			}
+		}
 		return key, errors.Join(durable.WriteFile(k.path(keysDir, session), key), durable.SyncDir(k.dir))
 	case missing, err == nil && len(key) != keyBytes:
 		return nil, keyFault(session)
@@ -124,6 +130,11 @@ func (k *keyring) destroy(session string) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	delete(k.cached, session)
+	if k.sharer != nil {
+		if err := k.sharer.Put(sharedName(session), nil); err != nil {
+			return err
+		}
+	}
 	if err := durable.WriteFile(k.path(erasedDir, session), nil); err != nil {
 		return err
 	}

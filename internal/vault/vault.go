@@ -135,7 +135,7 @@ func (v *Vault) protect(e *events.Event, s *rules.State) error {
 	}
 	switch b := e.Body.(type) {
 	case *events.EpochStarted:
-		if b.Restored { // its keys may have been copied before its last frames were
+		if b.Restored || b.Shared { // an erasure may have begun in another folder than this
 			return errors.Join(v.keys.settle(keysDir, s), v.keys.settle(erasingDir, s))
 		}
 		return v.keys.settle(erasingDir, s)

@@ -1,0 +1,107 @@
+package streams
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// ErrChanged means that a key is no longer at the revision that was expected.
+var ErrChanged = errors.New("the key has changed")
+
+// A Bucket is a key-value bucket on a cluster. Unlike those that nats.go makes,
+// it is read only from its leader, so a reader never finds a replica's old value.
+// It is safe for concurrent use.
+type Bucket struct {
+	source source
+	prefix string
+}
+
+// An Entry is a key's value. Revisions count the writes to the whole bucket.
+type Entry struct {
+	Key      string
+	Value    []byte
+	Revision uint64
+}
+
+// Bucket opens one, on a connection of its own, and creates it if it is missing.
+func (s *Server) Bucket(ctx context.Context, name string) (*Bucket, error) {
+	js, err := s.clusterJetStream(name)
+	if err != nil {
+		return nil, err
+	}
+	b := &Bucket{prefix: "$KV." + name + "."}
+	b.source, err = openSource(ctx, js, jetstream.StreamConfig{
+		Name: "KV_" + name, Subjects: []string{b.prefix + ">"}, Storage: jetstream.FileStorage,
+		MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew, DenyDelete: true, Duplicates: duplicateWindow,
+	}, true)
+	return b, err
+}
+
+// Put sets a key, and returns its revision once a quorum has it. It may take effect more than once.
+func (b *Bucket) Put(ctx context.Context, key string, value []byte) (revision uint64, err error) {
+	return b.write(ctx, &nats.Msg{Subject: b.prefix + key, Data: value})
+}
+
+// Update is Put for a key that is still at a revision, with 0 for none. Even
+// after ErrChanged, the change may be this one: an earlier try may have gone unanswered.
+func (b *Bucket) Update(ctx context.Context, key string, value []byte, revision uint64) error {
+	header := nats.Header{jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(revision, 10)}}
+	_, err := b.write(ctx, &nats.Msg{Subject: b.prefix + key, Data: value, Header: header})
+	if wrongSequence(err) {
+		return ErrChanged
+	}
+	return err
+}
+
+func (b *Bucket) write(ctx context.Context, m *nats.Msg) (uint64, error) {
+	ack, err := ask(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
+		return b.source.js.PublishMsg(ctx, m, jetstream.WithRetryAttempts(0))
+	})
+	if err != nil {
+		return 0, err
+	}
+	return ack.Sequence, nil
+}
+
+// Create sets a key unless it has a value, and returns the value that it then has.
+func (b *Bucket) Create(ctx context.Context, key string, value []byte) ([]byte, error) {
+	return ask(ctx, func(once context.Context) ([]byte, error) {
+		m, err := b.source.GetLastMsgForSubject(once, b.prefix+key)
+		if err == nil {
+			return m.Data, nil
+		}
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			err = b.Update(once, key, value, 0)
+		}
+		if errors.Is(err, ErrChanged) {
+			err = errUnsettled
+		}
+		return value, err
+	})
+}
+
+// Since calls each for the keys that were written after a revision, in the order of their last writes.
+func (b *Bucket) Since(ctx context.Context, revision uint64, each func(Entry) error) error {
+	for {
+		m, err := b.source.GetMsg(ctx, revision+1, jetstream.WithGetMsgSubject(b.prefix+">"))
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			return nil
+		}
+		if err == nil {
+			revision, err = m.Sequence, each(Entry{strings.TrimPrefix(m.Subject, b.prefix), m.Data, m.Sequence})
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// Forget removes the keys that match a pattern. Since does not report that.
+func (b *Bucket) Forget(ctx context.Context, pattern string) error {
+	return b.source.Purge(ctx, jetstream.WithPurgeSubject(b.prefix+pattern))
+}
