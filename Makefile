@@ -1,4 +1,4 @@
-.PHONY: build dist test lint clean bench sim soak
+.PHONY: cluster build dist test lint clean bench sim soak
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/amends ./cmd/amends
@@ -31,3 +31,8 @@ sim:
 
 soak:
 	AMENDS_SOAK_KILLS=200 go test ./internal/e2e -run Soak -v -timeout 0
+
+# Three NATS servers and two Amends nodes on loopback, until Ctrl-C.
+cluster: build
+	CGO_ENABLED=0 go build -trimpath -o bin/nats-server github.com/nats-io/nats-server/v2
+	examples/cluster/run.sh
