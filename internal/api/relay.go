@@ -14,6 +14,7 @@ import (
 	"example.com/amends/events"
 	"example.com/amends/internal/rules"
 	"example.com/amends/internal/tenant"
+	"example.com/amends/internal/tracing"
 )
 
 // relay takes a message in a cluster, where only the tenant's leader can say who sent it.
@@ -39,7 +40,7 @@ func (d *natsDoor) relay(m *nats.Msg, tenantName, verb string) {
 	}
 	d.running.Go(func() {
 		defer held.release()
-		reply, err := d.api.relay(d.ctx, token, verb, m.Data)
+		reply, err := d.api.relay(tracing.With(d.ctx, tracing.FromHeader(m.Header)), token, verb, m.Data)
 		d.respond(m, reply, err)
 	})
 }
@@ -48,6 +49,7 @@ func (d *natsDoor) relay(m *nats.Msg, tenantName, verb string) {
 func (a *API) relay(ctx context.Context, token, verb string, body []byte) ([]byte, error) {
 	r, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://amends/v1/"+url.PathEscape(verb), bytes.NewReader(body)) // it always parses
 	r.Header.Set("Authorization", "Bearer "+token)
+	tracing.Inject(ctx, r.Header)
 	w := &recording{header: http.Header{}}
 	a.options.Relay.ServeHTTP(w, r)
 	return w.outcome()
