@@ -27,7 +27,7 @@ func (s *Server) routeMonitoring(mux *http.ServeMux) {
 
 // metrics shows a token its own tenant, and this machine all of them.
 func (s *Server) metrics(w http.ResponseWriter, r *http.Request) {
-	tenants := slices.Collect(maps.Values(s.openTenants()))
+	tenants := slices.DeleteFunc(slices.Collect(maps.Values(s.openTenants())), func(t *tenant.Tenant) bool { return t.Retired() != nil })
 	if bearer(r) != "" || !fromThisMachine(r) {
 		t := s.callerIn(w, r, "metrics", rules.RoleOperator, rules.RoleAuditor)
 		if t == nil {
