@@ -107,7 +107,7 @@ func largeIntents(c *cluster, _, follower *node) {
 			c.Errorf("a record of %d bytes came back with %d", len(value), len(record.Value))
 		}
 		_, err = agent.Show(c.Context(), client.ShowRequest{Intent: "i0"})
-		rig.WantError(c, err, http.StatusNotFound, "not_found")
+		_ = rig.WantError(c, err, http.StatusNotFound, "not_found")
 	}
 }
 
@@ -187,7 +187,7 @@ func isolation(c *cluster, leader, follower *node) {
 		}
 	}
 	_, err := follower.Client("amends_default_WRONG").Status(c.Context())
-	rig.WantError(c, err, http.StatusUnauthorized, "unauthorized")
+	_ = rig.WantError(c, err, http.StatusUnauthorized, "unauthorized")
 	leader.MustRun("verify")
 }
 

@@ -114,7 +114,7 @@ func TestSuccessorWaitsForWhatAPausedLeaderHasSent(t *testing.T) {
 	rig.Receive(t, gate.Arrived(), "the charge")
 	leader.Signal(syscall.SIGSTOP)
 
-	rig.WantError(t, rig.Receive(t, answer, "the answer to what was passed on"), http.StatusGatewayTimeout, "unsettled")
+	_ = rig.WantError(t, rig.Receive(t, answer, "the answer to what was passed on"), http.StatusGatewayTimeout, "unsettled")
 	rig.Eventually(t, "the successor to look twice", func() bool { return c.billing.Requests(billing.ListCharges) >= 2 })
 	gate.Release()
 	follower.Want(client.StateCommitted)(finish(t.Context(), follower.Client(token), "once", charge("ada")))
