@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
 	"example.com/amends/client"
@@ -84,7 +85,8 @@ func (a *app) keepCommand() *cobra.Command {
 		Hidden: true,
 		Args:   needs(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return wrap.Keep(cmd.Context(), server.Options{ConfigPath: a.config, DataDir: a.data, Log: logger(a.stderr, false)}, a.shutDown)
+			o := server.Options{ConfigPath: a.config, DataDir: a.data, Log: logger(a.stderr, false).Level(zerolog.InfoLevel)}
+			return wrap.Keep(cmd.Context(), o, a.shutDown)
 		},
 	}
 }

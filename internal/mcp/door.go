@@ -81,7 +81,8 @@ func (d *Door) Handler() http.Handler {
 // Serve speaks to one client, on a stream, until it ends or ctx does.
 func (d *Door) Serve(ctx context.Context, in io.ReadCloser, out io.Writer) error {
 	err := d.server.Run(ctx, &sdk.IOTransport{Reader: in, Writer: unclosed{out}, MaxLineLength: requestBytesMax})
-	if ctx.Err() != nil || errors.Is(err, io.EOF) || err != nil && strings.HasSuffix(err.Error(), io.EOF.Error()) {
+	// A client that leaves during a call comes back as an error that only quotes the EOF.
+	if errors.Is(err, context.Canceled) || strings.HasSuffix(fmt.Sprint(err), io.EOF.Error()) {
 		return nil
 	}
 	return err

@@ -109,7 +109,8 @@ func TestTypeScriptClient(t *testing.T) {
 
 			clerk.Call("amends_savepoint", `{"name":"here"}`)
 			const batch = `{"key":"k","steps":[{"op":"records_put","args":{"collection":"c","id":"2","value":2}},{"op":"records.patch","args":{"collection":"c","id":"1","patch":{"n":3}}}]}`
-			expect("a key gave two intents", clerk.Call("amends_submit", batch).Meta.Intent == clerk.Call("amends_submit", batch).Meta.Intent)
+			first := clerk.Call("amends_submit", batch).Meta.Intent
+			expect("a key gave two intents", first == clerk.Call("amends_submit", batch).Meta.Intent)
 			expect("the batch did not land", l.record("c", "2") == "2")
 			clerk.Call("amends_undo", `{"savepoint":"here"}`)
 			expect("the restore left something", l.record("c", "2") == "" && l.record("c", "1") == `{"n":1}`)

@@ -21,6 +21,10 @@ const ReloadPath = "/v1/reload"
 // Wrapped is where `amends wrap` keeps a config file for each server that it wraps.
 func (f Folder) Wrapped() string { return f.path("wrapped") }
 
+// Overlap reports whether either of two absolute paths is within the other. Both
+// spellings count, since whoever can replace a symlink decides where it leads.
+func Overlap(a, b string) bool { return overlap(a, b) || overlap(followed(a), followed(b)) }
+
 // withWrapped adds the wrapped servers to the default tenant. One whose file
 // has mistakes is left out, so that it stops no other.
 func (s *Server) withWrapped(top *catalog.Config) *catalog.Config {

@@ -20,6 +20,7 @@ import (
 	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/declared"
 	"example.com/amends/internal/expr"
+	"example.com/amends/internal/server"
 	"example.com/amends/internal/userjson"
 )
 
@@ -73,12 +74,12 @@ type Survey struct {
 
 // Survey starts the server, asks what it offers, and ends it.
 func (c Command) Survey(ctx context.Context) (*Survey, error) {
-	server := mcpserver.NewServer(catalog.Connection{Type: catalog.MCP, Command: c.Words, Dir: c.Dir, Env: c.Env})
-	defer server.Close()
+	peer := mcpserver.NewServer(catalog.Connection{Type: catalog.MCP, Command: c.Words, Dir: c.Dir, Env: c.Env})
+	defer peer.Close()
 	s := &Survey{Command: c}
 	var err error
-	if s.listing, err = server.List(ctx); err == nil {
-		err = s.findRoots(ctx, server)
+	if s.listing, err = peer.List(ctx); err == nil {
+		err = s.findRoots(ctx, peer)
 	}
 	if err != nil {
 		return nil, errors.New(declared.Strike(err.Error(), c.secrets()) + "\nnext: check that the command runs by itself, and speaks MCP on stdin and stdout")
@@ -87,11 +88,11 @@ func (c Command) Survey(ctx context.Context) (*Survey, error) {
 	return s, nil
 }
 
-func (s *Survey) findRoots(ctx context.Context, server *mcpserver.Server) error {
+func (s *Survey) findRoots(ctx context.Context, peer *mcpserver.Server) error {
 	if !slices.ContainsFunc(s.listing.Tools, func(t mcpserver.Tool) bool { return t.Name == rootsTool }) {
 		return nil
 	}
-	reply, err := server.Send(ctx, &catalog.Call{Tool: rootsTool}, expr.Scope{})
+	reply, err := peer.Send(ctx, &catalog.Call{Tool: rootsTool}, expr.Scope{})
 	if err != nil {
 		return fmt.Errorf("ask which folders the server may reach: %w", err)
 	}
@@ -108,28 +109,11 @@ func (s *Survey) KeepsOut(what, path, next string) error {
 		return err
 	}
 	for _, root := range s.roots {
-		// Both spellings count, since whoever can replace a symlink decides where it leads.
-		if overlap(root, path) || overlap(followed(root), followed(path)) {
+		if server.Overlap(root, path) {
 			return fmt.Errorf("the server may reach %s, and so %s %s, where an agent could approve its own calls\nnext: %s", root, what, path, next)
 		}
 	}
 	return nil
-}
-
-// followed resolves the symlinks in as much of an absolute path as exists.
-func followed(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(followed(parent), filepath.Base(path))
-	}
-	return path
-}
-
-func overlap(a, b string) bool {
-	a, b = strings.TrimSuffix(a, "/")+"/", strings.TrimSuffix(b, "/")+"/"
-	return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
 }
 
 // Catalog returns a config that serves the server, for a person to start from.
@@ -148,7 +132,7 @@ func targetName(l mcpserver.Listing, taken func(string) bool) string {
 
 // identity is the same for two runs that work on the same thing with the same
 // authority. For an unknown server, any variable may decide either.
-func (s *Survey) identity(kind string) string {
+func (s *Survey) identity(kind string, askAll bool) string {
 	settings := maps.Clone(s.Env)
 	maps.DeleteFunc(settings, func(name, _ string) bool {
 		return kind == Filesystem || kind == Memory && name != memoryFileVariable || incidental.MatchString(name)
@@ -157,7 +141,8 @@ func (s *Survey) identity(kind string) string {
 		Words, Roots []string
 		Dir          string
 		Settings     map[string]string
-	}{s.Words, s.roots, s.Dir, settings})
+		AskAll       bool
+	}{s.Words, s.roots, s.Dir, settings, askAll && kind == ""})
 }
 
 func digest(value any) string {

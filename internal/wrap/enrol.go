@@ -86,7 +86,7 @@ func (s shelf) enrol(survey *Survey, config string, askAll, serving bool) (*Wrap
 	if err != nil {
 		return nil, err
 	}
-	identity, name := survey.identity(kind), ""
+	identity, name := survey.identity(kind, askAll), ""
 	for other, e := range entries {
 		if e.Identity == identity {
 			name = other

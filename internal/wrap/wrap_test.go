@@ -161,7 +161,7 @@ func TestSeveralAtOnce(t *testing.T) {
 
 	info, _ := u.data.Serving()
 	check(t, syscall.Kill(info.PID, syscall.SIGKILL))
-	mcptest.AwaitExit(t, info.PID)
+	rig.Eventually(t, "the ledger to be gone", func() bool { _, serving := u.data.Serving(); return !serving })
 	c := clients[2]
 	c.Call("create_relations", `{"relations":[{"from":"e1","to":"e2","relationType":"r"}]}`)
 	c.Call("add_observations", `{"observations":[{"entityName":"e1","contents":["more"]}]}`)
