@@ -92,11 +92,16 @@ func (v *visit) decide(verb string, request any) error {
 	if err != nil {
 		return err
 	}
-	return v.done(v.field("back"), noticeOf(r))
+	if back := v.field("back"); back != "/intents/"+r.ID {
+		return v.done(back, notice{Intent: r.ID, State: r.State, Happened: happened(r)})
+	}
+	return v.follow(r.ID)
 }
 
-func noticeOf(r *client.Receipt) notice {
-	return notice{Intent: r.ID, State: r.State, Happened: happened(r)}
+// follow ends a form at an intent's own page, which says for itself what came of it.
+func (v *visit) follow(intent string) error {
+	http.Redirect(v.w, v.r, "/intents/"+intent, http.StatusSeeOther)
+	return nil
 }
 
 // happened is the receipt's account, less its pointers to fields of the JSON.

@@ -65,14 +65,14 @@ func TestEveryPageFits(t *testing.T) {
 	}
 	s.do(client.StateCommitted, "Publish the price list", rig.Step("site.write", `{"path":"prices.md","content":"# Prices\n\nStarter: 49\nTeam: 199\n"}`))
 	s.Savepoint("before-price-change")
-	s.do(client.StateCommitted, "Raise the price of the team plan", rig.Step("site.write", `{"path":"prices.md","content":"# Prices\n\nStarter: 49\nTeam: 240\n"}`))
+	raised := s.do(client.StateCommitted, "Raise the price of the team plan", rig.Step("site.write", `{"path":"prices.md","content":"# Prices\n\nStarter: 49\nTeam: 240\n"}`))
 	paid := s.do(client.StateCommitted, "Take payment for order 786", patch("786", `{"status":"paid"}`), charge("c-1042", 4900))
 	s.do(client.StateCommitted, "Mark order 786 as shipped", patch("786", `{"status":"shipped","parcel":"PX-20931"}`))
 	unwound := s.do(client.StateCompensated, "Upgrade the plan, and split the bill between two cards",
 		setPlan("team"), charge("c-1042", 9000), charge(billing.Declined, 9000), patch("787", `{"status":"paid"}`))
 	s.do(client.StateRefused, "Move the customer to the free plan", setPlan("free"))
 	_, err := s.agent.Log(t.Context(), client.LogRequest{})
-	rig.WantError(t, err, 403, "forbidden")
+	equal(t, "the rule that refused", rig.WantError(t, err, 403, "forbidden").Rule, "role")
 	s.do(client.StateAwaitingApproval, "Upgrade order 789 to the team plan, as asked in ticket T-5521",
 		patch("789", `{"plan":"team","total":240.00}`), charge("c-1042", 24000),
 		rig.Step("billing.mail", `{"to":"accounts@example.com","subject":"Your receipt for order 789"}`))
@@ -98,6 +98,12 @@ func TestEveryPageFits(t *testing.T) {
 	visit("undo-conflict", "/undo?intent="+paid.ID, "There now")
 	visit("undo-keep", "/undo?on_conflict=keep&intent="+paid.ID, "Will not be taken back")
 	visit("restore", "/undo?savepoint=before-price-change", "to take back")
+	b.press("[value=undo]")
+	b.awaitText("#summary", "on resources that this restore covers")
+	b.open("/undo?intent=" + raised.ID)
+	b.press("[value=undo]")
+	b.awaitText("#summary .over", "committed")
+	b.look("undone")
 	_, err = s.Operator.Halt(t.Context(), client.HaltRequest{Reason: "Looking into the failed refunds"})
 	s.Check(err)
 	visit("halt", "/halt", "Resume")

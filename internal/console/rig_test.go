@@ -124,6 +124,10 @@ func openBrowser(t testing.TB, origin string) *browser {
 	}))
 	var listening sync.WaitGroup
 	t.Cleanup(func() {
+		if t.Failed() {
+			shown, _ := chromedp.Run(ctx, chromedp.Evaluate[string]("location.href + '\\n' + document.body.innerText"))
+			t.Logf("the last page:\n%.3000s", shown)
+		}
 		closeTab()
 		free()
 		listening.Wait()

@@ -104,7 +104,7 @@ func undo(v *visit) error {
 	if err != nil {
 		return err
 	}
-	return v.done("/intents/"+r.ID, noticeOf(r))
+	return v.follow(r.ID)
 }
 
 // Address returns that of the same preview, for a way to treat conflicts.

@@ -244,6 +244,21 @@ func TestAFormAnswersOnlyWhatItShowed(t *testing.T) {
 	equal(t, "the refunds", len(s.Billing.Refunds()), 2)
 }
 
+func TestALateApprovalShowsTheFinalArguments(t *testing.T) {
+	s := openShop(t)
+	s.do(client.StateCommitted, "", put("1", `{"cents":12345}`))
+	read, pay := rig.Step("records.get", `{"collection":"orders","id":"1"}`), rig.Step("billing.charge", `{"customer":"c-1042"}`)
+	read.Name, pay.Bind = "order", map[string]string{"/cents": "order/value/cents"}
+	late := s.do(client.StateAwaitingApproval, "", read, pay)
+	v := s.signedIn("finance", "approver")
+	page := v.get("/")
+	contains(t, page.body, "stopped half-way", "<dt>cents</dt><dd>12345</dd>")
+	equal(t, "the argument is still to come", strings.Contains(page.body, "will come from"), false)
+	v.post("/intents/"+late.ID+"/approve", "plan_hash", page.hidden(t, "plan_hash"))
+	equal(t, "the approver", s.Await(client.StateCommitted, late.ID).Approver, "finance")
+	equal(t, "the balance", s.Billing.Balance("c-1042"), 12345)
+}
+
 func TestLongListsAndLongIntents(t *testing.T) {
 	s := openShop(t)
 	v := s.signedIn("on-call", "operator")
