@@ -35,15 +35,35 @@ func New(desk Desk) consumer.Consumer {
 			case rules.TaskCheckUndo:
 				return checkUndo(ctx, desk, job.Ticket)
 			}
-			report := rules.PlanReport{Ticket: job.Ticket}
-			for _, w := range job.Applied {
-				planned := events.InversePlanned{Step: w.Step}
-				planned.Calls, planned.Error = inverse(w, desk.Vault())
-				report.Inverses = append(report.Inverses, planned)
-			}
-			return report
+			return planUnwinding(job, desk.Vault())
 		},
 	}
+}
+
+// unwindingBytesMax bounds the inverses of one intent, which share a frame.
+const unwindingBytesMax = 128 << 20
+
+func planUnwinding(job rules.Job, v rules.Vault) rules.PlanReport {
+	report, room := rules.PlanReport{Ticket: job.Ticket}, unwindingBytesMax
+	for _, w := range job.Applied {
+		planned := events.InversePlanned{Step: w.Step}
+		planned.Calls, planned.Error = inverse(w, v)
+		if size := sizeOf(planned.Calls); size <= room {
+			room -= size
+		} else {
+			planned.Calls, planned.Error = nil, problem("too_large",
+				"the inverses of this intent pass the limit of %d MiB; keep this step, and undo the intent once it has ended", unwindingBytesMax>>20)
+		}
+		report.Inverses = append(report.Inverses, planned)
+	}
+	return report
+}
+
+func sizeOf(calls []events.Call) (size int) {
+	for _, call := range calls {
+		size += len(call.Op) + len(call.Args.JSON)
+	}
+	return size
 }
 
 // inverse returns the declared calls that take back an applied one, or why there are none.

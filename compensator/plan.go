@@ -172,9 +172,7 @@ func planUndo(ctx context.Context, desk Desk, ticket rules.Ticket) rules.Command
 		in := v.Intent(ticket.Intent)
 		p := newPlanner(v, desk, *in.Undo, in.Session)
 		err := p.run(ctx, in.Owner, func(step events.UndoStep, _ done) error {
-			for _, call := range step.Calls {
-				size += len(call.Args.JSON)
-			}
+			size += sizeOf(step.Calls)
 			if chunk = append(chunk, step); len(chunk) < chunkSteps && size < chunkBytes {
 				return nil
 			}

@@ -6,6 +6,7 @@ package executor
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"example.com/amends/events"
@@ -14,6 +15,7 @@ import (
 	"example.com/amends/internal/expr"
 	"example.com/amends/internal/rules"
 	"example.com/amends/internal/target"
+	"example.com/amends/internal/userjson"
 )
 
 // followingBytesMax ends a run of record-store calls that go in one report.
@@ -155,12 +157,28 @@ func (x executor) check(ctx context.Context, job rules.Job) rules.CheckReport {
 	if err == nil && job.ReadBack {
 		report.Conflicts, err = x.compare(ctx, job, job.Restores, target.Target.Restored)
 	}
+	if job.Force { // it overwrites what the step changed, and cannot answer for the rest
+		report.Conflicts = slices.DeleteFunc(report.Conflicts, untouched)
+	}
 	if err != nil {
 		report.Trouble, _ = consumer.Failure(err)
 	} else if ensure := r.Capability.Ensure; ensure != nil {
 		report.Broken = broken(ensure, r.Scope)
 	}
+	if report.Broken != nil && job.At.Late && job.Inverse == 0 {
+		// State that is neither as before nor as intended, and was read late, may be an outsider's.
+		// If it is not recorded as the step's own, the inverse's guard leaves it to a person.
+		if changed, err := t.Restored(ctx, target.Effect{Request: r}); err != nil || len(changed) > 0 {
+			report.After = nil
+		}
+	}
 	return report
+}
+
+// untouched reports whether a difference is in a field that the step left as it found it.
+func untouched(c events.Conflict) bool {
+	shown := !c.Before.IsZero() || !c.Now.IsZero()
+	return c.Field != "" && c.Note == "" && shown && userjson.Equal(c.Before.JSON, c.After.JSON)
 }
 
 // broken returns the post-condition unless it is seen to hold.

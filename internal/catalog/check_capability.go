@@ -167,6 +167,10 @@ func (k *capabilityCheck) retry() {
 	if lookup.Absent == "" && k.c.Retry == RetryLookup {
 		k.warn(at, "add absent: an expression over reply that is true if the call left no trace", "has no absent, so a call that never arrived waits for a person")
 	}
+	if call := k.c.Call; call != nil && k.c.Target.Type != NATS && call.IdempotencyHeader == "" && call.Uses()&expr.Step == 0 &&
+		(k.c.Lookup.Call.Uses()|k.c.Lookup.Applied.Uses()|k.c.Lookup.Absent.Uses())&expr.Step != 0 {
+		k.fail(at, "send ${{ step.key }} in the call too", "looks for step.key, which the call never sends, so it would find every call absent and have it sent again")
+	}
 	if !k.c.Lookup.ByKey && !repeatable {
 		k.warn(at, "send ${{ step.key }} in the call, and look it up by that",
 			"does not mention step.key, so it can never confirm a step that is not reversible")

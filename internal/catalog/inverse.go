@@ -12,6 +12,11 @@ import (
 // InverseCallsMax is the most calls that may take back one step.
 const InverseCallsMax = 1000
 
+// inverseBytesMax bounds the arguments of those calls together.
+const inverseBytesMax = 32 << 20
+
+var errInverseTooLarge = fmt.Errorf("its arguments pass the limit of %d MiB for one step's inverse; split the step", inverseBytesMax>>20)
+
 // An inverseCall is one entry of a capability's inverse.
 type inverseCall struct {
 	op         string
@@ -76,9 +81,13 @@ func (c *Capability) Inverse(s expr.Scope) ([]events.Call, error) {
 		return nil, fmt.Errorf("%s cannot be undone: %s", c.Op, cannotUndo)
 	}
 	var calls []events.Call
+	size := 0
 	for _, call := range c.inverse {
 		err := forEach(call.each, s, InverseCallsMax, func(s expr.Scope) error {
 			args, err := call.render(s)
+			if size += len(args); size > inverseBytesMax {
+				return errInverseTooLarge
+			}
 			calls = append(calls, events.Call{Op: call.op, Args: events.Inline(args)})
 			return err
 		})
@@ -131,14 +140,14 @@ func (c *Capability) Rehearse(s expr.Scope, known expr.Vars) error {
 	if class, _, err := c.ClassFor(s); err != nil || class == events.Irreversible {
 		return err
 	}
-	count := 0
+	count, size := 0, 0
 	for _, call := range c.inverse {
 		if !covers(known, call.each.Uses()) {
 			continue // nor where the list turns out empty
 		}
 		err := forEach(call.each, s, InverseCallsMax, func(s expr.Scope) error {
 			count++
-			return call.rehearse(s, known|expr.Item)
+			return call.rehearse(s, known|expr.Item, &size)
 		})
 		if err != nil {
 			return fmt.Errorf("%s could not be undone: inverse %s: %w", c.Op, call.op, err)
@@ -170,11 +179,15 @@ func (c *Capability) rehearseCalls(s expr.Scope, known expr.Vars) error {
 	return nil
 }
 
-func (call inverseCall) rehearse(s expr.Scope, known expr.Vars) error {
+// rehearse adds the length of the arguments, if they are known, to size.
+func (call inverseCall) rehearse(s expr.Scope, known expr.Vars, size *int) error {
 	if covers(known, call.args.Uses()) {
 		args, err := call.render(s)
 		if err != nil {
 			return err
+		}
+		if *size += len(args); *size > inverseBytesMax {
+			return errInverseTooLarge
 		}
 		// The inverse is a step of its own, with its own arguments and prior state.
 		own := expr.Scope{Args: args, Key: s.Key, Session: s.Session, Now: s.Now}

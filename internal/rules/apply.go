@@ -160,6 +160,7 @@ func (s *State) applyToIntent(e events.Event, in *Intent) {
 	case *events.LockGranted:
 		in.Locks, in.Wanted = slices.Concat(in.Locks, in.Wanted), nil
 	case *events.IntentResumed:
+		in.At.Late = in.Task == TaskCheck
 		s.hand(in, in.Task, e)
 	case *events.IntentStopped:
 		in.Stop, in.Policy, in.Approval, in.Wanted = &b.Cause, b.Catalog, nil, nil
@@ -172,7 +173,7 @@ func (s *State) applyToIntent(e events.Event, in *Intent) {
 			s.hand(in, TaskPlan, e)
 		}
 	case *events.IntentStuck:
-		in.Stuck, in.Task = b, ""
+		in.Stuck, in.Task, in.Wanted = b, "", nil
 	case *events.IntentResolved:
 		if in.Restored {
 			s.resolveRestored(e, in, b)

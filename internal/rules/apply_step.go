@@ -61,6 +61,7 @@ func (s *State) applyToStep(e events.Event, in *Intent, st *Step) {
 	case *events.StepDeferred:
 		at.NotBefore = b.Until
 		at.Tries++
+		at.Late = at.Stage == StageCheck
 		if a := st.Action(b.Inverse); at.Stage != StageCheck {
 			a.Error = &b.Error
 		}
@@ -147,7 +148,7 @@ func (s *State) applied(e events.Event, in *Intent, st *Step, b *events.StepAppl
 	}
 	s.leaveDoubt(e, in, st)
 	if b.Unchecked {
-		in.At = Progress{Ref: b.Ref, Stage: StageCheck, Force: in.At.Force}
+		in.At = Progress{Ref: b.Ref, Stage: StageCheck, Force: in.At.Force, Late: in.At.Doubt}
 	} else {
 		nextCall(in)
 	}

@@ -173,6 +173,11 @@ func (c Resolve) check(m *Machine, in *Intent, now events.Time) *events.Failure 
 
 // checkResult keeps a step from being called applied without what its inverse needs.
 func (c Resolve) checkResult(m *Machine, in *Intent) *events.Failure {
+	if c.As == ResolveApplied && c.Result != nil && m.Step(in, in.At.Step).PlanError != nil {
+		if _, err := c.replan(m, in); err != nil {
+			return failure(CodeInvalid, "with that result the inverse still cannot be worked out: %v", err)
+		}
+	}
 	if c.As != ResolveApplied || !in.At.Doubt || in.At.Inverse > 0 || c.Result == nil {
 		return nil
 	}
@@ -182,6 +187,17 @@ func (c Resolve) checkResult(m *Machine, in *Intent) *events.Failure {
 		return failure(CodeInvalid, "with that result the step could not be taken back: %v; give the target's whole answer, or none", err)
 	}
 	return nil
+}
+
+// replan works out the inverse that failed for want of the step's result, from the one that the operator gives.
+func (c Resolve) replan(m *Machine, in *Intent) ([]events.Call, error) {
+	st := m.Step(in, in.At.Step)
+	e, err := m.Work(in, in.At.Step, st, st.Forward).Effect(m.vault)
+	if err != nil {
+		return nil, err
+	}
+	e.Result = c.Result
+	return e.Capability.Inverse(e.Scope)
 }
 
 func (c Resolve) consequences(m *Machine, in *Intent, now events.Time) []events.Body {
@@ -203,7 +219,10 @@ func (c Resolve) consequences(m *Machine, in *Intent, now events.Time) []events.
 		body = &events.StepChecked{Ref: at.Ref}
 	case c.As == ResolveApplied && at.Doubt:
 		body = m.applied(in, target.Outcome{Result: c.Result})
-	case c.As == ResolveApplied && st.PlanError != nil, c.As == ResolveApplied && m.capability(in).BuiltIn:
+	case c.As == ResolveApplied && st.PlanError != nil && c.Result != nil:
+		calls, _ := c.replan(m, in) // checkResult has seen it work
+		body = &events.InversePlanned{Step: at.Step, Calls: calls}
+	case c.As == ResolveApplied && st.PlanError != nil, c.As == ResolveApplied && m.capability(in).InverseOnly:
 		body = &events.StepCompensated{Step: at.Step}
 	case c.As == ResolveApplied:
 		body = m.applied(in, target.Outcome{Result: c.Result})

@@ -105,6 +105,7 @@ type Progress struct {
 	Deadline  events.Time `json:"deadline,omitempty"` // of the latest attempt
 	Delayed   bool        `json:"delayed,omitempty"`  // the capability's delay has begun
 	Force     bool        `json:"force,omitempty"`    // an operator said to overwrite later changes
+	Late      bool        `json:"late,omitempty"`     // the read after the call did not follow it at once
 
 	// These count since the call began or an operator said "retry".
 	Sends int `json:"sends,omitempty"`

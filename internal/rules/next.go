@@ -82,14 +82,22 @@ func (m *Machine) lock(in *Intent, names []string, now events.Time, taken events
 	case blocker == nil:
 		return do(taken)
 	case in.holdsLocks() && m.locks.deadlocked(in):
-		return m.stop(in, refusal(CodeConflict, "deadlock",
-			"this intent and intent %s each need what the other holds (%s); submit it again", blocker.ID, name))
+		return m.lockedOut(in, refusal(CodeConflict, "deadlock",
+			"this intent and intent %s each need what the other holds (%s); try again", blocker.ID, name))
 	case now >= expires:
-		return m.stop(in, refusal(CodeConflict, "lock_wait",
-			"%s was still locked after %s, behind intent %s (%s); submit again when that has ended", name, wait, blocker.ID, blocker.State()))
+		return m.lockedOut(in, refusal(CodeConflict, "lock_wait",
+			"%s was still locked after %s, behind intent %s (%s); try again when that has ended", name, wait, blocker.ID, blocker.State()))
 	default:
 		return move{until: expires, behind: blocker}
 	}
+}
+
+// lockedOut ends a wait for locks. An inverse has no way back, so it waits for an operator.
+func (m *Machine) lockedOut(in *Intent, why *events.Failure) move {
+	if in.At.Inverse > 0 {
+		return do(m.obstructed(in, why, nil))
+	}
+	return m.stop(in, why)
 }
 
 // atTarget makes a move once the current call's target can take it.

@@ -12,6 +12,9 @@ import (
 	"example.com/amends/internal/userjson"
 )
 
+// resourcesMax bounds the resources that the arguments of one intent name.
+const resourcesMax = 10 * StepsMax
+
 // A Plan is a list of steps as judged by one session's authority. Judging needs
 // no state but that, so it is done outside the writer, and in parallel.
 type Plan struct {
@@ -33,9 +36,11 @@ type Plan struct {
 // Review judges steps whose arguments are inline, and fills in their classes and resources.
 func Review(a authority.Authority, v Vault, intent string, steps []events.Step, now events.Time) Plan {
 	p := Plan{Catalog: a.Current.Version, Steps: slices.Clone(steps), Fingerprint: fingerprint(v, steps)}
-	for i := range p.Steps {
-		if p.Refusal = p.review(a, intent, i+1, now); p.Refusal != nil {
-			break
+	names := 0
+	for i := 0; i < len(p.Steps) && p.Refusal == nil; i++ {
+		p.Refusal = p.review(a, intent, i+1, now)
+		if names += len(p.Steps[i].Resources); names > resourcesMax {
+			p.Refusal = badStep(i+1, p.Steps[i].Op, fmt.Errorf("the intent names more than %d resources; split it", resourcesMax))
 		}
 	}
 	return p
