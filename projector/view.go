@@ -37,7 +37,7 @@ func (v *Views) Read(f func(*View) error) error {
 	if at, ok := rows.Get(cursorKey, func() any { return new(cursor) }).(*cursor); ok {
 		view.head = at.Head
 	}
-	defer snapshot.Close() //nolint:errcheck // a snapshot holds nothing to lose
+	defer snapshot.Close()
 	err := f(view)
 	// A row that could not be read looks absent to f, so that fault comes first.
 	return cmp.Or(view.Err(), err)

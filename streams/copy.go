@@ -2,9 +2,6 @@ package streams
 
 import (
 	"context"
-	"fmt"
-
-	"github.com/nats-io/nats.go"
 
 	"example.com/amends/events"
 )
@@ -18,16 +15,8 @@ func (l *Ledger) AppendStored(ctx context.Context, after events.Head, data []byt
 	}
 	l.appending.Lock()
 	defer l.appending.Unlock()
-	m := &nats.Msg{Subject: l.subject, Data: data, Header: expecting(after.Seq)}
-	err = l.resend(ctx, func() error {
-		if err := l.publish(ctx, m); err != nil {
-			return l.settle(ctx, head.Seq, data, err)
-		}
-		return nil
-	})
-	if err != nil {
-		return after, fmt.Errorf("append frame %d: %w", head.Seq, err)
+	if err := l.store(ctx, head, data); err != nil {
+		return after, err
 	}
-	l.head.advance(head)
 	return head, nil
 }

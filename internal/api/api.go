@@ -97,6 +97,9 @@ func (a *API) admit(ctx context.Context, token, tenantName, verb string) (r *req
 		return nil, r.tenant.Retired()
 	}
 	if !known {
+		if r.tenant != nil && r.tenant.Stopped() != nil { // it cannot tell a good token from a bad one
+			return nil, failure(codeUnavailable, "the ledger is not taking requests now; /readyz says why")
+		}
 		return nil, failure(codeUnauthorized, "the token is wrong, expired or revoked")
 	}
 	found, ok := a.capacity.Load(tenantName)

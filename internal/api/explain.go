@@ -140,6 +140,8 @@ func (s situation) resolveCommand() string {
 	switch {
 	case len(ways) == 0:
 		return "amends show " + s.ID
+	case s.Stuck != nil && s.step.PlanError != nil && !s.Restored:
+		return fmt.Sprintf("amends resolve %s --as applied --result JSON  # the step's own result; with none, you say that you took it back by hand; or: --as keep", s.ID)
 	case s.At.Doubt: // There is no likeliest answer to offer for pasting.
 		return fmt.Sprintf("amends resolve %s --as HOW  # one of: %s", s.ID, strings.Join(ways, ", "))
 	}

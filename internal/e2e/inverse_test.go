@@ -93,7 +93,7 @@ func TestALateReadDoesNotClaimAnOutsidersValue(t *testing.T) {
 	r.Billing.SetCustomer(billing.Customer{ID: "c1", Plan: "enterprise", Name: "renamed"})
 	gate.Release()
 	r.Await(client.StateStuck, id)
-	equal(t, "the plan", planOf(r, "c1"), "enterprise")
+	equal(t, "the plan", planOf(r), "enterprise")
 }
 
 func TestForceEndsDespiteAChangeToAnotherField(t *testing.T) {

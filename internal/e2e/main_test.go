@@ -70,7 +70,8 @@ func stepStates(receipt *client.Receipt) (states []string) {
 	return states
 }
 
-func planOf(r *rig.Rig, customer string) string {
-	c, _ := r.Billing.Customer(customer)
+// planOf returns the plan of the customer c1.
+func planOf(r *rig.Rig) string {
+	c, _ := r.Billing.Customer("c1")
 	return c.Plan
 }

@@ -39,7 +39,7 @@ func TestAgentsUndoIsJudgedOnPriorState(t *testing.T) {
 	equal(t, "the code", undo(client.StateRefused, legacy).Refusal.Code, "halted")
 	resume(r, client.HaltRequest{Target: "billing"})
 	waiting := undo(client.StateAwaitingApproval, legacy)
-	equal(t, "the plan", planOf(r, "c1"), "legacy")
+	equal(t, "the plan", planOf(r), "legacy")
 	r.Want(client.StateCommitted)(r.Operator.Approve(t.Context(), decision(waiting)))
 }
 
@@ -70,7 +70,7 @@ func TestLaterWriteOfTheSameValueIsKept(t *testing.T) {
 	r.Billing.SetCustomer(billing.Customer{ID: "c1", Plan: "pro"})
 	r.Write("site/f", "pro")
 	equal(t, "the steps left", len(r.Undo(client.StatePartial, client.UndoRequest{Intent: twice.ID, OnConflict: "keep"}).NotUndone), 4)
-	equal(t, "the outsider's plan and file", []any{planOf(r, "c1"), len(r.Site())}, []any{"pro", 1})
+	equal(t, "the outsider's plan and file", []any{planOf(r), len(r.Site())}, []any{"pro", 1})
 }
 
 func TestLowerBudgetReachesAWaitingIntent(t *testing.T) {

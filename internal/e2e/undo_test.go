@@ -63,7 +63,7 @@ func TestUndoMeetsOutsideChanges(t *testing.T) {
 	}
 	equal(t, "the records", len(r.Records("log")), 1)
 	r.Undo(client.StateCommitted, client.UndoRequest{Intent: done.ID, OnConflict: "force"})
-	equal(t, "the files, and the plan", []any{r.Site(), planOf(r, "c1")}, []any{map[string]string{}, "basic"})
+	equal(t, "the files, and the plan", []any{r.Site(), planOf(r)}, []any{map[string]string{}, "basic"})
 
 	// An outside change between two steps of one undo is found before either runs.
 	agent.Do(client.StateCommitted, write("b.txt", "one"))
@@ -79,7 +79,7 @@ func TestRestoreAndItsUndo(t *testing.T) {
 	r := rig.Start(t, rig.Options{})
 	agent := r.Agent()
 	r.Billing.SetCustomer(billing.Customer{ID: "c1", Plan: "basic"})
-	world := func() []any { return []any{r.Records("posts"), r.Site(), planOf(r, "c1")} }
+	world := func() []any { return []any{r.Records("posts"), r.Site(), planOf(r)} }
 	agent.Do(client.StateCommitted, put("posts", "a", `{"title":"A"}`), write("index.html", "old"))
 	r.Savepoint("launch")
 	before := world()

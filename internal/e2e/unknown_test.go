@@ -110,7 +110,7 @@ func TestErrorOnASecondAttemptSaysNothingOfTheFirst(t *testing.T) {
 	r.Billing.Inject(billing.PatchCustomer, 1, billing.Drop())
 	r.Billing.Inject(billing.PatchCustomer, billing.Every, billing.Refuse(http.StatusBadRequest))
 	r.Agent().Do(client.StateUnknown, setPlan("c1", "pro"))
-	equal(t, "the plan", planOf(r, "c1"), "pro")
+	equal(t, "the plan", planOf(r), "pro")
 }
 
 // Hard case 4.
@@ -157,7 +157,7 @@ func TestOutsideChangeIsNeverOverwrittenUnasked(t *testing.T) {
 			contains(t, "now", string(conflict.Now), `"30"`)
 			waiting := agent.Begin(charge("c1", 1))
 			equal(t, "what was left", len(r.Resolve(want.state, id, as).NotUndone) == 1, as == "keep")
-			equal(t, "the plan", planOf(r, "c1"), want.plan)
+			equal(t, "the plan", planOf(r), want.plan)
 			decision := r.Events("intent.resolved")[0]
 			equal(t, "the recorded decision", []string{decision.Actor, decision.Data.As}, []string{"operator:operator", as})
 			r.Await(client.StateCommitted, waiting)
@@ -189,10 +189,10 @@ func TestDroppedFieldIsNotReportedDone(t *testing.T) {
 
 	r.Billing.Inject(billing.PatchCustomer, 2, billing.Omit("plan"))
 	stuck := agent.Do(client.StateStuck, setPlan("c1", "pro"), failing())
-	equal(t, "the step, and the plan", []string{stuck.Steps[0].State, planOf(r, "c1")}, []string{client.StepApplied, "pro"})
+	equal(t, "the step, and the plan", []string{stuck.Steps[0].State, planOf(r)}, []string{client.StepApplied, "pro"})
 	r.Resolve(client.StateStuck, stuck.ID, "retry")
 	r.Resolve(client.StateCompensated, stuck.ID, "force")
-	equal(t, "the plan", planOf(r, "c1"), "basic")
+	equal(t, "the plan", planOf(r), "basic")
 }
 
 // Hard case 20.
@@ -203,7 +203,7 @@ func TestRetryKeepsTheFirstBeforeImage(t *testing.T) {
 	r.Billing.Inject(billing.PatchCustomer, 1, billing.Drop())
 	receipt := r.Agent().Do(client.StateCompensated, setPlan("c1", "pro"), failing())
 	equal(t, "the attempts", receipt.Steps[0].Attempts, 2)
-	equal(t, "the plan", planOf(r, "c1"), "basic")
+	equal(t, "the plan", planOf(r), "basic")
 }
 
 func TestIrreversibleStepMakesTheEndPartial(t *testing.T) {

@@ -46,7 +46,7 @@ func TestFailureAtEachStepLeavesAllTargetsAsBefore(t *testing.T) {
 		equal(t, "the records", r.Records("orders"), records)
 		equal(t, "the files", r.Site(), site)
 		equal(t, "the balance", r.Billing.Balance("c1"), 0)
-		equal(t, "the plan", planOf(r, "c1"), "basic")
+		equal(t, "the plan", planOf(r), "basic")
 	}
 	journal := r.Journal()
 	equal(t, "the last intent at the service", journal[len(journal)-4:],

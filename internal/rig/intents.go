@@ -105,13 +105,13 @@ func (r *Rig) Savepoint(name string) {
 }
 
 // WantError checks that a call was not taken, and returns why.
-func WantError(t testing.TB, err error, status int, code string) *client.Error {
+func WantError(t testing.TB, err error, status int, code string) client.Error {
 	t.Helper()
 	why, ok := errors.AsType[*client.Error](err)
 	if !ok || why.Status != status || code != "" && why.Code != code {
 		t.Fatalf("got the error %#v, want status %d and code %q", err, status, code)
 	}
-	return why
+	return *why
 }
 
 // Records returns the records of some collections, by "COLLECTION/ID".
