@@ -60,15 +60,22 @@ type verdict struct {
 }
 
 func (a *app) checkCommand() *cobra.Command {
-	return &cobra.Command{
+	var trial bool
+	var scratch []string
+	cmd := &cobra.Command{
 		Use:   "check [FILE]",
 		Short: "Report every mistake in amends.yaml",
 		Long: `Report every mistake in a config and its tenants' configs, each with its place
-and a suggestion. Nothing is created, and no target is called.`,
+and a suggestion. Nothing is created, and no target is called.
+
+With --roundtrip, each capability's examples are then done, undone and compared.
+Records and files are temporary for that. Any other target is really written to,
+and so is used only if --scratch names it.`,
 		Example: `  amends check
-  amends check staging.yaml --data /var/lib/amends`,
+  amends check staging.yaml --data /var/lib/amends
+  amends check --roundtrip --scratch billing=http://127.0.0.1:8081`,
 		Args: mayHave("FILE"),
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			path := cmp.Or(first(args), a.config, defaultConfig)
 			config, err := server.Check(server.Options{ConfigPath: path, DataDir: cmp.Or(a.data, defaultData)})
 			v := verdict{OK: err == nil, Problems: catalog.Problems{}, Warnings: catalog.Problems{}}
@@ -76,6 +83,9 @@ and a suggestion. Nothing is created, and no target is called.`,
 				v.PolicyVersion, v.Warnings = config.Catalog.Version, append(v.Warnings, config.Warnings...)
 			} else if !errors.As(err, &v.Problems) {
 				return err
+			}
+			if v.OK && trial {
+				return a.roundtrip(cmd.Context(), config, scratch)
 			}
 			if a.json {
 				a.printValue(v)
@@ -88,6 +98,9 @@ and a suggestion. Nothing is created, and no target is called.`,
 			return nil
 		},
 	}
+	cmd.Flags().BoolVar(&trial, "roundtrip", false, "run the capabilities' examples, and say which inverses do not work")
+	cmd.Flags().StringArrayVar(&scratch, "scratch", nil, "a `target` that --roundtrip may write to; TARGET=URL gives it another address")
+	return cmd
 }
 
 func (a *app) printVerdict(path string, v verdict, config *catalog.Config) {

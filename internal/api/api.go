@@ -98,7 +98,7 @@ func (a *API) admit(ctx context.Context, token, tenantName, verb string) (r *req
 	}
 	if !known {
 		if r.tenant != nil && r.tenant.Stopped() != nil { // it cannot tell a good token from a bad one
-			return nil, failure(codeUnavailable, "the ledger is not taking requests now; /readyz says why")
+			return nil, r.tenant.Stopped()
 		}
 		return nil, failure(codeUnauthorized, "the token is wrong, expired or revoked")
 	}

@@ -99,7 +99,7 @@ func TestDriftOfAService(t *testing.T) {
 	r.Billing.Inject(billing.GetCustomer, billing.Every, billing.Refuse(http.StatusInternalServerError))
 	drifts(r, "billing/customers/c1", "billing/customers/c1 unreadable")
 	_, err := r.Operator.Drift(t.Context(), client.DriftRequest{After: "?"})
-	_ = rig.WantError(t, err, http.StatusBadRequest, "")
+	rig.WantError(t, err, http.StatusBadRequest, "")
 }
 
 func TestDriftShowsNoSecret(t *testing.T) {

@@ -100,7 +100,7 @@ func parseFile(path string, data []byte, env func(string) (string, bool)) *loade
 		l.fail(nil, "simplify the file", "%v", err)
 		return l
 	}
-	l.config.Catalog = l.catalog
+	l.config.Catalog, l.config.Examples = l.catalog, l.spec.examples()
 	for _, op := range keys(l.spec.Capabilities) {
 		l.checkCapability(op)
 	}

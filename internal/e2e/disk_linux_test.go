@@ -34,7 +34,7 @@ func TestAnUnwritableLedgerIsUnsettledAndThenStops(t *testing.T) {
 	r.Check(unix.Prlimit(r.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: limit, Max: limit}, nil))
 	gate.Release()
 
-	_ = rig.WantError(t, rig.Receive(t, waiting, "the answer"), http.StatusGatewayTimeout, "unsettled")
+	rig.WantError(t, rig.Receive(t, waiting, "the answer"), http.StatusGatewayTimeout, "unsettled")
 	wantStopped(r, agent, "the ledger cannot be written", "file too large", "nothing that was acknowledged is lost")
 	equal(t, "the charges", len(r.Billing.Charges()), 2)
 	r.Kill()
@@ -70,7 +70,7 @@ func TestAFailedSyncIsUnsettledAndStartsNoEffect(t *testing.T) {
 		intent.Steps = append(intent.Steps, put("orders", fmt.Sprint(i), noiseJSON(55<<10)))
 	}
 	_, err := agent.Submit(t.Context(), intent)
-	_ = rig.WantError(t, err, http.StatusGatewayTimeout, "unsettled")
+	rig.WantError(t, err, http.StatusGatewayTimeout, "unsettled")
 	wantStopped(r, agent, "the ledger cannot be written", "input/output error")
 	equal(t, "the charges sent", r.Billing.Requests(billing.PostCharge), 0)
 	r.Kill()
@@ -152,11 +152,11 @@ func TestTheReserveIsKeptForUnwinding(t *testing.T) {
 		_, err := agent.Submit(ctx, client.Intent{Key: "second", Steps: []client.Step{charge("c3", 9)}})
 		contains(t, "the refusal", rig.WantError(t, err, http.StatusInsufficientStorage, "disk_full").Message, "free some space")
 		_, err = r.Operator.OpenSession(ctx, client.OpenSessionRequest{Agent: "default", Requester: "user-2"})
-		_ = rig.WantError(t, err, http.StatusInsufficientStorage, "disk_full")
+		rig.WantError(t, err, http.StatusInsufficientStorage, "disk_full")
 		_, err = agent.Status(ctx)
-		_ = rig.WantError(t, err, http.StatusForbidden, "forbidden")
+		rig.WantError(t, err, http.StatusForbidden, "forbidden")
 		_, err = agent.Show(ctx, client.ShowRequest{Intent: "nothing"})
-		_ = rig.WantError(t, err, http.StatusNotFound, "not_found")
+		rig.WantError(t, err, http.StatusNotFound, "not_found")
 		equal(t, "the intent of a repeated key", r.Want(client.StateCommitted)(agent.Submit(ctx, keyed)).ID, done.ID)
 
 		_, err = r.Operator.Halt(ctx, client.HaltRequest{})
@@ -203,7 +203,7 @@ func TestAFloodNeverFillsTheDisk(t *testing.T) {
 	for ; err == nil; committed++ {
 		_, err = agent.Submit(t.Context(), client.Intent{Steps: []client.Step{put("filler", fmt.Sprint(committed), noiseJSON(30<<10)), charge("c1", 1)}})
 	}
-	_ = rig.WantError(t, err, http.StatusInsufficientStorage, "disk_full")
+	rig.WantError(t, err, http.StatusInsufficientStorage, "disk_full")
 	r.Undo(client.StateCommitted, client.UndoRequest{Last: 5})
 	equal(t, "the balance", r.Billing.Balance("c1"), int64(committed-5))
 
@@ -243,7 +243,7 @@ func TestALiveIntentKeepsRoomForItsOwnWayBack(t *testing.T) {
 	r.Kill() // the next start works out anew what is live
 	r.Serve()
 	_, err := agent.Submit(t.Context(), client.Intent{Steps: []client.Step{charge("c1", 1)}})
-	_ = rig.WantError(t, err, http.StatusInsufficientStorage, "disk_full")
+	rig.WantError(t, err, http.StatusInsufficientStorage, "disk_full")
 	r.Resolve(client.StateCompensated, stuck, "retry")
 	same(t, "the files", r.Site(), before)
 	leaveFree(r, 20<<20)

@@ -171,7 +171,7 @@ func TestALedgerDeletedWhileRunningAcknowledgesNothingMore(t *testing.T) {
 	agent := r.Agent()
 	r.Check(os.RemoveAll(r.StreamDir(ledgerOfDefault)))
 	_, err := agent.Submit(t.Context(), client.Intent{Steps: []client.Step{charge("c1", 1)}})
-	_ = rig.WantError(t, err, http.StatusGatewayTimeout, "unsettled")
+	rig.WantError(t, err, http.StatusGatewayTimeout, "unsettled")
 	wantStopped(r, agent, "is missing, with the whole stream", "amends backup restore")
 	equal(t, "the charges", len(r.Billing.Charges()), 0)
 }
