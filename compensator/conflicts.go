@@ -41,6 +41,16 @@ func (c *checker) takesBack(d done) bool {
 	return ok
 }
 
+// classOf is a step's class as far as conflicts go. One that is compensable only
+// by its prior state, as a created file is, changes state like a reversible one.
+func (c *checker) classOf(d done) events.Class {
+	if d.st.Class != events.Compensable {
+		return d.st.Class
+	}
+	root := d.first(c.v, func(done) bool { return true })
+	return c.v.Capability(root.in, root.st, root.st.Forward.Op).Class
+}
+
 // A later is a write after a step's own, whose effect is still there.
 type later struct {
 	done
@@ -59,7 +69,7 @@ func (c *checker) laters(d done, name string, around bool, visit func(later) boo
 		l := later{done: find(c.v, events.StepID{Intent: w.Intent, Step: w.Step}), resource: w.Resource}
 		l.call = l.st.Action(w.Inverse)
 		own := l.st.Undoes != nil || w.Inverse == 0
-		if own && l.in.Final() && l.st.UndoneBy == nil && l.leftSomething() && l.st.Class != events.Compensable &&
+		if own && l.in.Final() && l.st.UndoneBy == nil && l.leftSomething() && c.classOf(l.done) != events.Compensable &&
 			l.first(c.v, func(o done) bool { return o.position() > since }).inForce(l.done) {
 			more = visit(l)
 		}
@@ -126,7 +136,7 @@ func leaves(pointer string, object []byte, depth int) (all []string) {
 // laterWrites returns the standing writes, by other intents, to what a step
 // changed. They conflict whatever their value. A compensable step has none.
 func (c *checker) laterWrites(d done) (conflicts []events.Conflict, err error) {
-	if d.st.Class != events.Reversible {
+	if c.classOf(d) != events.Reversible {
 		return nil, nil
 	}
 	for _, w := range d.works(c.v) {
@@ -188,7 +198,7 @@ func (c *checker) conflicts(ctx context.Context, d done) ([]events.Conflict, err
 		return named, err
 	}
 	w := works[len(works)-1]
-	if w.Class != events.Reversible {
+	if w.Class == events.Irreversible || w.Capability.Class != events.Reversible {
 		return named, nil
 	}
 	seen, err := c.atTarget(ctx, d, w)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"reflect"
 	"sync"
 
@@ -83,18 +84,18 @@ func split(encoded []byte, first uint64, count int) ([]Stored, error) {
 	dec := msgpack.GetDecoder()
 	defer msgpack.PutDecoder(dec)
 	dec.Reset(r)
-	var all []Stored
+	all := make([]Stored, 0, min(max(count, 0), len(encoded)/envelopeFields))
 	for position := first; r.Len() > 0; position++ {
-		s := Stored{Event: Event{Position: position}}
-		if err := s.decodeEnvelope(dec); err != nil {
+		all = append(all, Stored{Event: Event{Position: position}})
+		if err := all[len(all)-1].decodeEnvelope(dec, r, encoded); err != nil {
 			return nil, fmt.Errorf("event %d: %w", position, err)
 		}
-		all = append(all, s)
 	}
 	return all, nil
 }
 
-func (s *Stored) decodeEnvelope(dec *msgpack.Decoder) error {
+// decodeEnvelope leaves the body where it is in encoded, which dec reads through r.
+func (s *Stored) decodeEnvelope(dec *msgpack.Decoder, r *bytes.Reader, encoded []byte) error {
 	fields, err := dec.DecodeArrayLen()
 	if err != nil {
 		return err
@@ -102,7 +103,15 @@ func (s *Stored) decodeEnvelope(dec *msgpack.Decoder) error {
 	if fields < envelopeFields {
 		return fmt.Errorf("its envelope has %d fields, not %d", fields, envelopeFields)
 	}
-	err = dec.DecodeMulti(&s.Kind, &s.version, (*int64)(&s.Time), &s.Actor, &s.Cause, &s.Intent, &s.body)
+	err = dec.DecodeMulti(&s.Kind, &s.version, (*int64)(&s.Time), &s.Actor, &s.Cause, &s.Intent)
+	size := 0
+	if err == nil {
+		size, err = dec.DecodeBytesLen()
+	}
+	if err == nil && size > 0 { // checkBounds has seen that it is all there
+		s.body = encoded[len(encoded)-r.Len():][:size]
+		_, err = r.Seek(int64(size), io.SeekCurrent)
+	}
 	if err == nil && fields > envelopeFields {
 		s.Traceparent, err = dec.DecodeString()
 	}

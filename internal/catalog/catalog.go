@@ -16,7 +16,7 @@ import (
 type Config struct {
 	Path        string // absolute; empty for the default config
 	Catalog     *Catalog
-	Examples map[string][]Example // by op
+	Examples    map[string][]Example  // by op
 	Connections map[string]Connection // by target; the record store has none
 	Tenants     map[string]*Config    // the other tenants; only in the top file
 	Notify      *Webhook              // nil if there is none

@@ -73,7 +73,7 @@ type capabilitySpec struct {
 	Retry       string          `json:"retry,omitempty"`
 	Lookup      *lookupSpec     `json:"lookup,omitempty"`
 	Inverse     inverseSpec     `json:"inverse,omitzero"`
-	Examples []Example `json:"-" yaml:"examples"`
+	Examples    []Example       `json:"-" yaml:"examples"`
 }
 
 type resourceSpec struct {

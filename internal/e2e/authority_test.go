@@ -358,3 +358,20 @@ func TestPreviewIsNoWayToRead(t *testing.T) {
 		}
 	}
 }
+
+func TestHaltOfAStoppedLedgerComesBeforeItsNextStep(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{})
+	gate := billing.NewGate()
+	r.Billing.Inject(billing.PostCharge, 1, billing.HoldAfter(gate))
+	id := r.Agent().Begin(charge("c1", 1), charge("c1", 2))
+	rig.Receive(t, gate.Arrived(), "the first charge")
+	r.Signal(syscall.SIGTERM)
+	rig.Eventually(t, "the shutdown to begin", func() bool { return strings.Contains(r.Log(), "waiting for open calls") })
+	gate.Release()
+	r.AwaitExit()
+	r.MustRun("halt")
+	r.Serve()
+	r.Await(client.StateCompensated, id)
+	equal(t, "the service", r.Journal(), []string{"POST /charges ch_1", "POST /refunds ch_1"})
+}

@@ -65,7 +65,11 @@ func TestResetAfterMailIsHeldForAPerson(t *testing.T) {
 	r.Resolve(client.StateCommitted, sent.ID, "applied")
 
 	lost := agent.Do(client.StateUnknown, charge("c2", 1), mail("b@example.com"))
-	r.Resolve(client.StateCompensated, lost.ID, "not_applied")
+	rig.Eventually(t, "the attempt to settle, before which it cannot be called absent", func() bool {
+		_, err := r.Operator.Resolve(t.Context(), client.ResolveRequest{Intent: lost.ID, As: "not_applied"})
+		return err == nil
+	})
+	r.Await(client.StateCompensated, lost.ID)
 	equal(t, "the service", r.Journal(), []string{"POST /charges ch_1", "POST /mail a@example.com", "POST /charges ch_2", "POST /refunds ch_2"})
 }
 

@@ -14,6 +14,9 @@ import (
 
 // Begin is a writer's first command. It starts an epoch, and if the ledger is empty, the ledger.
 type Begin struct {
+	// Held sends nothing until the first request. A ledger that is opened for one
+	// command must not take a step in the moment before that command halts it.
+	Held           bool
 	Ledger, Tenant string // used only for a new ledger
 	Catalog        *catalog.Catalog
 	Restored       bool // the ledger came from a backup, and this is its first start

@@ -47,6 +47,7 @@ type Machine struct {
 	refusals refusalRate
 	trips    tripwires
 	draining bool
+	held     bool // see Begin.Held
 	handed   []Task
 }
 
@@ -83,12 +84,26 @@ func (m *Machine) Do(c Command, now events.Time) (Reply, error) {
 	if m.Err() != nil {
 		return Reply{}, m.Err()
 	}
+	m.holdOrRelease(c)
 	d = m.limitRefusals(d, now)
 	m.emit(d, now)
 	if read, ok := c.(ReadReport); ok && len(d.bodies) > 0 {
 		m.follow(read, now)
 	}
 	return Reply{Intent: d.intent, Position: m.position, Rejected: d.rejected}, m.Err()
+}
+
+func (m *Machine) holdOrRelease(c Command) {
+	switch c := c.(type) {
+	case Begin:
+		m.held = c.Held
+	case CreateToken, interface{ ticket() }: // start-up's own, or a consumer's
+	default:
+		if m.held {
+			m.held = false
+			m.agenda.wakeWhere(func(*Intent) bool { return true })
+		}
+	}
 }
 
 // Advance makes one decision that needs no command, such as starting the next

@@ -111,7 +111,7 @@ func (m *Machine) atTarget(in *Intent, now events.Time, body events.Body) move {
 func (m *Machine) waitForTarget(in *Intent, now events.Time) (wait move, must bool) {
 	target := targetOf(m.action(in).Op)
 	switch {
-	case m.draining, m.Halt(events.Scope{Target: target}) != nil:
+	case m.draining, m.held, m.Halt(events.Scope{Target: target}) != nil:
 		return move{}, true
 	case now < in.At.NotBefore:
 		return move{until: in.At.NotBefore}, true

@@ -18,6 +18,8 @@ type Ticket struct {
 	events.Ref
 }
 
+func (Ticket) ticket() {}
+
 func (m *Machine) holder(t Ticket, task Task) *Intent {
 	if in := m.live[t.Intent]; in != nil && in.Task == task && in.Turn == t.Turn && in.Epoch == m.Tenant().Epoch {
 		return in

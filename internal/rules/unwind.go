@@ -129,9 +129,9 @@ func (s *State) readsBack(in *Intent) bool {
 }
 
 // restores reports whether a completed inverse was seen to bring back the prior
-// state. An operator's word for it is not that.
+// state. An operator's word for it is not that, nor is a counter-action.
 func (s *State) restores(in *Intent, st *Step) bool {
-	return !st.Vouched && s.comparable(in, st)
+	return !st.Vouched && st.Class != events.Compensable && s.comparable(in, st)
 }
 
 // obstructed is the move of an inverse that cannot go on.

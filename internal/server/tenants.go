@@ -193,7 +193,7 @@ func (s *Server) provideOperator(ctx context.Context, name string, t *tenant.Ten
 		}
 	}
 	if t.Stopped() != nil { // it could not tell, and the token may be good
-		return nil
+		return nil //nolint:nilerr // the tenant reports its own fault
 	}
 	token, hash := tenant.NewToken(name)
 	if err := replaceFile(path, []byte(token+"\n")); err != nil {

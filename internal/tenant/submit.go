@@ -76,12 +76,13 @@ func (t *Tenant) hidden(a authority.Authority, c rules.Submit) *events.Failure {
 	var snap *rules.Snapshot
 	var err error
 	t.inspect(func(m *rules.Machine) { snap, err = m.Rehearse(c, now()) })
+	if snap != nil && snap.Phase == rules.Refused {
+		return nil // the writer will say so too
+	}
 	for _, ask := range c.Plan.Asks {
 		why := &events.Failure{Code: rules.CodeAuthority, Rule: "hidden-argument", Step: ask.Step}
 		var shown []byte
-		if err == nil && snap.Refusal != nil {
-			return nil // the writer will say so too
-		} else if err == nil {
+		if err == nil {
 			shown, err = t.vault.Public(snap.StepRows[ask.Step-1].Forward.Args)
 		}
 		if err != nil {

@@ -108,6 +108,7 @@ func TestFilesAreEditedAndRestored(t *testing.T) {
 	undo := u.receipt(0, "undo", "--last", "1")
 	equal(t, "after the undo of a create", tree(t, root), before)
 	equal(t, "the class of a move to the trash", undo.Steps[0].Class, "compensable")
+	equal(t, "a move to the trash is no restoration", undo.Steps[0].Restored, false)
 	u.run(0, "undo", undo.ID)
 	equal(t, "the file, redone", tree(t, root)["new.txt"], "hello")
 	c.Call("amends_undo", `{"intent":%q}`, created.Meta.Intent)
@@ -121,8 +122,14 @@ func TestFilesAreEditedAndRestored(t *testing.T) {
 	c.Call("create_directory", `{"path":"old"}`)
 	c.Call("move_file", `{"source":"win.txt","destination":"old/win.txt"}`)
 	c.Call("edit_file", `{"path":"old/win.txt","edits":[{"oldText":"one","newText":"1"}]}`)
+	c.Call("write_file", `{"path":"win.txt","content":"in its place"}`)
 	c.Call("amends_undo", `{"savepoint":"start"}`)
 	equal(t, "after the restore", tree(t, root), before)
+
+	created = c.Call("write_file", `{"path":"draft","content":"1"}`)
+	c.Call("write_file", `{"path":"draft","content":"2"}`)
+	equal(t, "the undo of a create beneath a later write", u.receipt(1, "undo", created.Meta.Intent).State, client.StateRefused)
+	u.run(0, "undo", "--last", "2")
 
 	waiting := c.Try("write_file", `{"path":"logo.png","content":"text"}`)
 	contains(t, "the handle", waiting.Text(), waiting.Meta.Intent, "binary")
