@@ -118,6 +118,14 @@ func (c *Client) Call(ctx context.Context, verb string, request, reply any) erro
 	return nil
 }
 
+func call[Reply any](ctx context.Context, c *Client, verb string, request any) (*Reply, error) {
+	reply := new(Reply)
+	if err := c.Call(ctx, verb, request, reply); err != nil {
+		return nil, err
+	}
+	return reply, nil
+}
+
 // An Error is the server's answer to a request that it could not take. An intent
 // that was refused or unwound is not an Error: its Receipt says so.
 type Error struct {
@@ -145,4 +153,9 @@ func rejection(status int, retryAfter string, body []byte) error {
 	seconds, _ := strconv.Atoi(retryAfter)
 	reply.Error.Status, reply.Error.RetryAfter = status, time.Duration(seconds)*time.Second
 	return reply.Error
+}
+
+// unauthorized is the Error for a token that NATS refuses at connection.
+func unauthorized() error {
+	return &Error{Code: "unauthorized", Status: http.StatusUnauthorized, Message: "the token is wrong, expired or revoked"}
 }

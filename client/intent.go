@@ -6,14 +6,6 @@ import (
 	"time"
 )
 
-func call[Reply any](ctx context.Context, c *Client, verb string, request any) (*Reply, error) {
-	reply := new(Reply)
-	if err := c.Call(ctx, verb, request, reply); err != nil {
-		return nil, err
-	}
-	return reply, nil
-}
-
 // An Intent is a list of steps that lands whole or is unwound.
 type Intent struct {
 	Key    string    `json:"key,omitempty"`  // the same key and steps give the same intent, for ever

@@ -48,7 +48,7 @@ func newNATSDoor(url, token string, o options) (*natsDoor, error) {
 		}),
 	}, o.nats...)...)
 	if errors.Is(err, nats.ErrAuthorization) {
-		return nil, &Error{Code: "unauthorized", Status: http.StatusUnauthorized, Message: "the token is wrong, expired or revoked"}
+		return nil, unauthorized()
 	} else if err != nil {
 		return nil, fmt.Errorf("connect to NATS: %w", err)
 	}

@@ -68,7 +68,7 @@ func NewService(natsURL, token, prefix string, with ...nats.Option) (*Service, e
 		nats.ReconnectBufSize(-1), // a reply is allowed only on the connection that got the call
 	}, with...)...)
 	if errors.Is(err, nats.ErrAuthorization) {
-		return nil, &Error{Code: "unauthorized", Status: http.StatusUnauthorized, Message: "the token is wrong, expired or revoked"}
+		return nil, unauthorized()
 	} else if err != nil {
 		return nil, fmt.Errorf("connect to NATS: %w", err)
 	}

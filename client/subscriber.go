@@ -85,7 +85,7 @@ func (s Subscriber) Run(ctx context.Context, handle func(context.Context, Commit
 		case !errors.Is(err, nats.ErrAuthorization):
 			refusals = 0
 		case attempt == 1 || refusals >= refusalsInARowMax:
-			return &Error{Code: "unauthorized", Status: http.StatusUnauthorized, Message: "the token is wrong, expired or revoked"}
+			return unauthorized()
 		}
 		if s.Trouble != nil && ctx.Err() == nil {
 			s.Trouble(err)

@@ -1,5 +1,8 @@
 // Package compensator is the consumer that plans every inverse: for an intent
 // that has to unwind, for an undo, and for a restore. The executor runs them.
+//
+// This package serves the amends binary; programs should use the packages
+// client and events.
 package compensator
 
 import (
@@ -13,8 +16,8 @@ import (
 	"example.com/amends/projector"
 )
 
-// A Desk is what the compensator needs beyond any consumer's.
-type Desk interface {
+// A viewDesk is what the compensator needs beyond any consumer's.
+type viewDesk interface {
 	consumer.Desk
 	// View runs f on a snapshot that holds every durable event.
 	View(ctx context.Context, f func(*projector.View) error) error
@@ -23,7 +26,7 @@ type Desk interface {
 }
 
 // New returns the compensator.
-func New(desk Desk) consumer.Consumer {
+func New(desk viewDesk) consumer.Consumer {
 	return consumer.Consumer{
 		Name:  "compensator",
 		Kinds: []string{"intent.compensating", "intent.proposed", "intent.started", "intent.resumed"},

@@ -157,7 +157,7 @@ func cut(name string, depth int) string {
 	return name
 }
 
-func planUndo(ctx context.Context, desk Desk, ticket rules.Ticket) rules.Command {
+func planUndo(ctx context.Context, desk viewDesk, ticket rules.Ticket) rules.Command {
 	report := rules.UndoReport{Ticket: ticket}
 	var chunk []events.UndoStep
 	size := 0

@@ -1,6 +1,9 @@
 // Package executor is the consumer that applies operations: it reads targets,
 // sends each prepared attempt once, and checks what came of it. Its
 // sub-packages are the types of target.
+//
+// This package serves the amends binary; programs should use the packages
+// client and events.
 package executor
 
 import (

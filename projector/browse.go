@@ -1,7 +1,7 @@
 package projector
 
 import (
-	"math"
+	"strings"
 
 	"example.com/amends/internal/rules"
 )
@@ -50,10 +50,10 @@ func (v *View) NewestSessions(before string, visit func(*rules.Session) bool) er
 	return each(v, rules.SessionPrefix, upper, true, func(_ string, s *rules.Session) bool { return visit(s) })
 }
 
-// WritesBefore visits a resource's writes that come before a position, or all for 0, newest first.
-func (v *View) WritesBefore(resource string, position uint64, visit func(Write) bool) error {
-	if position == 0 {
-		position = math.MaxInt64
-	}
-	return v.writes(historyKey(resource), at(historyKey(resource), position), true, visit)
+// NewestIDs visits the ids of the rows of one kind, such as rules.IntentPrefix,
+// that begin with start. Ids sort by time, so the newest come first. It decodes no row.
+func (v *View) NewestIDs(kind, start string, visit func(id string) bool) error {
+	return v.rows.scan(kind+start, after(kind+start), true, func(key string, _ []byte) (bool, error) {
+		return visit(strings.TrimPrefix(key, kind)), nil
+	})
 }

@@ -22,7 +22,7 @@ func OpenInMemory(vault rules.Vault, catalogs *rules.Catalogs) (*Views, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the views: %w", err)
 	}
-	v := &Views{reader: reader{db}, db: db, vault: vault, catalogs: catalogs, trouble: newTrouble()}
+	v := &Views{reader: reader{db}, db: db, vault: vault, catalogs: catalogs, trouble: new(trouble)}
 	v.rows = overlay.New(v.reader)
 	v.state = rules.NewState(v.rows, vault, catalogs)
 	v.stored.Store(&events.Head{})

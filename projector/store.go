@@ -17,11 +17,7 @@ const (
 
 // openPebble opens the store without a write-ahead log: the ledger is that log.
 // After a crash Pebble holds an earlier batch's rows with that batch's cursor.
-func openPebble(dir string, readOnly bool, log zerolog.Logger) (*pebble.DB, error) {
-	return openWatched(dir, readOnly, newTrouble(), log)
-}
-
-func openWatched(dir string, readOnly bool, watch *trouble, log zerolog.Logger) (db *pebble.DB, err error) {
+func openPebble(dir string, readOnly bool, watch *trouble, log zerolog.Logger) (db *pebble.DB, err error) {
 	defer func() {
 		if fatal := recover(); fatal != nil {
 			err = fmt.Errorf("%v", fatal)

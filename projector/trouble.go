@@ -19,8 +19,6 @@ type trouble struct {
 	err atomic.Pointer[error]
 }
 
-func newTrouble() *trouble { return new(trouble) }
-
 func (t *trouble) note(err error) { t.err.CompareAndSwap(nil, &err) }
 
 func (t *trouble) first() error {

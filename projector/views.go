@@ -1,6 +1,9 @@
 // Package projector keeps all that is derived from the ledger: the Pebble views
 // of current state, history and the audit record, and the EVENTS stream. Either
 // can be deleted, and comes back the same.
+//
+// This package serves the amends binary; programs should use the packages
+// client and events.
 package projector
 
 import (
@@ -85,15 +88,15 @@ func Open(dir string, vault rules.Vault, catalogs *rules.Catalogs, log zerolog.L
 func OpenAsIs(dir string, log zerolog.Logger) *Views {
 	v := &Views{failure: errClosed}
 	v.stored.Store(&events.Head{})
-	if db, err := openPebble(dir, true, log); err == nil {
+	if db, err := openPebble(dir, true, new(trouble), log); err == nil {
 		v.reader, v.db = reader{db}, db
 	}
 	return v
 }
 
 func open(dir string, vault rules.Vault, catalogs *rules.Catalogs, log zerolog.Logger) (*Views, error) {
-	v := &Views{vault: vault, catalogs: catalogs, trouble: newTrouble()}
-	db, err := openWatched(dir, false, v.trouble, log)
+	v := &Views{vault: vault, catalogs: catalogs, trouble: new(trouble)}
+	db, err := openPebble(dir, false, v.trouble, log)
 	if err != nil {
 		return nil, fmt.Errorf("open the views: %w", err)
 	}

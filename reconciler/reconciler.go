@@ -1,6 +1,9 @@
 // Package reconciler is the consumer that settles unknown outcomes. It never
 // guesses: it sends again only what is safe to repeat, believes "absent" only
 // once nothing can still land, and otherwise leaves the outcome to a person.
+//
+// This package serves the amends binary; programs should use the packages
+// client and events.
 package reconciler
 
 import (

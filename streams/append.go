@@ -6,11 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"strconv"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -59,6 +57,21 @@ func (l *Ledger) Append(ctx context.Context, after events.Head, f events.Frame) 
 	if err != nil {
 		return after, err
 	}
+	if err := l.store(ctx, head, data); err != nil {
+		return after, err
+	}
+	return head, nil
+}
+
+// AppendStored is Append for a frame that was stored elsewhere. Its bytes stay as
+// they are, so the copy has the hashes of the original. Put its blobs first.
+func (l *Ledger) AppendStored(ctx context.Context, after events.Head, data []byte) (events.Head, error) {
+	_, head, err := after.Next(data)
+	if err != nil {
+		return after, err
+	}
+	l.appending.Lock()
+	defer l.appending.Unlock()
 	if err := l.store(ctx, head, data); err != nil {
 		return after, err
 	}
@@ -164,49 +177,4 @@ func (l *Ledger) resend(ctx context.Context, attempt func() error) error {
 		case <-time.After(pause):
 		}
 	}
-}
-
-func apiError(err error) *jetstream.APIError {
-	found, _ := errors.AsType[*jetstream.APIError](err)
-	return found
-}
-
-func hasCode(err error, codes ...server.ErrorIdentifier) bool {
-	for _, code := range codes {
-		if api := apiError(err); api != nil && api.ErrorCode == jetstream.ErrorCode(code) {
-			return true
-		}
-	}
-	return false
-}
-
-func wrongSequence(err error) bool {
-	return hasCode(err, server.JSStreamWrongLastSequenceErrF, server.JSStreamWrongLastSequenceConstantErr)
-}
-
-// transient reports whether the same request may yet succeed.
-func transient(err error) bool {
-	if api := apiError(err); api != nil {
-		return api.Code == http.StatusTooManyRequests || hasCode(err, server.JSClusterNotAvailErr, server.JSClusterNotLeaderErr)
-	}
-	for _, passing := range []error{
-		errUnsettled, errNoRoom, context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, nats.ErrDisconnected,
-		nats.ErrConnectionReconnecting, nats.ErrReconnectBufExceeded, jetstream.ErrNoStreamResponse,
-	} {
-		if errors.Is(err, passing) {
-			return true
-		}
-	}
-	return false
-}
-
-// refusal marks those errors of a publish that come before anything is written.
-func refusal(err error) error {
-	switch {
-	case hasCode(err, server.JSInsufficientResourcesErr, server.JSAccountResourcesExceededErr, server.JSStorageResourcesExceededErr):
-		return fmt.Errorf("%w: it is full; free some disk space and restart: %w", ErrRefused, err)
-	case hasCode(err, server.JSStreamSealedErr, server.JSStreamMessageExceedsMaximumErr), errors.Is(err, nats.ErrMaxPayload):
-		return fmt.Errorf("%w: %w", ErrRefused, err)
-	}
-	return err
 }

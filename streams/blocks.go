@@ -162,3 +162,8 @@ func (s *screen) screenBlock(path string) (first uint64, err error) {
 	}
 	return first, err
 }
+
+// ScreenFeed looks through the files of a tenant's EVENTS stream, in the store at
+// dir, for the corruption on which Start would discard them. If it finds that,
+// the error wraps events.ErrDamaged.
+func ScreenFeed(dir, tenant string) error { return newScreen(dir, feedStream(tenant)).from(1) }

@@ -29,7 +29,8 @@ func (l *Ledger) Replay(ctx context.Context, after events.Head, each func(Batch)
 }
 
 // Follow is Replay without an end, through a JetStream consumer whose name
-// begins with consumer. It returns the error of ctx, of each, or of the ledger.
+// begins with consumer; on a cluster it uses none. It returns the error of ctx,
+// of each, or of the ledger.
 func (l *Ledger) Follow(ctx context.Context, consumer string, after events.Head, each func(Batch) error) error {
 	_, err := l.read(ctx, consumer, after, math.MaxUint64, each)
 	return err

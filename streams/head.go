@@ -30,7 +30,8 @@ type headFile struct {
 	latest, onDisk events.Head
 }
 
-func readHead(path string) (head events.Head, err error) {
+// ReadHead returns the head in a Ledger's head file, or the zero Head if there is no file.
+func ReadHead(path string) (head events.Head, err error) {
 	if path == "" {
 		return head, nil
 	}
@@ -87,10 +88,7 @@ func (h *headFile) advance(head events.Head) {
 		h.latest = head
 	}
 	h.mu.Unlock()
-	select {
-	case h.moved <- struct{}{}:
-	default:
-	}
+	ring(h.moved)
 }
 
 func (h *headFile) saved() events.Head {

@@ -41,7 +41,7 @@ type Ledger struct {
 }
 
 func (s *Server) openLedger(ctx context.Context, tenant, headPath string) (*Ledger, error) {
-	saved, err := readHead(headPath)
+	saved, err := ReadHead(headPath)
 	if err != nil {
 		return nil, err
 	}

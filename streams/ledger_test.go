@@ -84,7 +84,7 @@ func TestHeadIsSavedInTheBackground(t *testing.T) {
 	l := r.ledger()
 	last := r.fill(l, 5)[5]
 	eventually(t, "the head is saved", func() bool { return l.SavedHead() == last })
-	equal(t, must(readHead(r.headFile())), last)
+	equal(t, must(ReadHead(r.headFile())), last)
 	ok(t, os.WriteFile(r.headFile(), []byte("{}"), 0o600))
 	fails(t, errOf(r.Ledger(r.ctx, "default", r.headFile())), nil, "does not hold a head")
 }

@@ -1,6 +1,9 @@
-// Package streams is all that Amends knows of NATS JetStream: the embedded
-// server and who may do what on it, the fenced ledger with its blobs, and the
-// feed of events. docs/format.md describes what is stored.
+// Package streams is the server's side of NATS JetStream: the embedded server
+// and who may do what on it, the way to a cluster, the fenced ledger with its
+// blobs, and the feed of events. docs/format.md describes what is stored.
+//
+// This package serves the amends binary; programs should use the packages
+// client and events.
 package streams
 
 import (

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -87,9 +86,4 @@ func ask[T any](ctx context.Context, call func(context.Context) (T, error)) (T, 
 		case <-time.After(askPause):
 		}
 	}
-}
-
-// regrouping reports whether an error comes of servers that are starting or have just gone.
-func regrouping(err error) bool {
-	return hasCode(err, server.JSStreamOfflineErr, server.JSClusterNoPeersErrF, server.JSClusterNotActiveErr, server.JSClusterNotAssignedErr)
 }

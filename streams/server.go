@@ -46,7 +46,7 @@ type Options struct {
 }
 
 // A Server is an embedded NATS server whose JetStream syncs every message
-// before it acknowledges it.
+// before it acknowledges it. With a Cluster it stores nothing, and is only the clients' door.
 type Server struct {
 	nats  *server.Server
 	log   zerolog.Logger

@@ -6,7 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"syscall"
-	"time"
+
+	"example.com/amends/internal/target"
 )
 
 // apply carries out a plan: it creates parents, builds what is new under
@@ -100,7 +101,7 @@ func (d *disk) advance(ctx context.Context, p *plan) (done int, err error) {
 		}
 	}
 	for i, r := range p.renames {
-		if err := overdue(ctx); err != nil {
+		if err := target.Overdue(ctx); err != nil {
 			return i, err
 		}
 		if err := d.rename(r); err != nil {
@@ -114,14 +115,6 @@ func (d *disk) advance(ctx context.Context, p *plan) (done int, err error) {
 		}
 	}
 	return len(p.renames), nil
-}
-
-// overdue asks the clock too, because a context's timer fires late in a process that was paused.
-func overdue(ctx context.Context) error {
-	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
-		return context.DeadlineExceeded
-	}
-	return ctx.Err()
 }
 
 // retreat takes back the first renames, and all that led up to them.

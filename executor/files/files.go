@@ -3,6 +3,9 @@
 // A call is planned from its request alone, as the way from one image of some
 // paths to another. Carrying out the plan changes those paths only by renames,
 // so that after a crash the disk itself tells how far the call came.
+//
+// This package serves the amends binary; programs should use the packages
+// client and events.
 package files
 
 import (

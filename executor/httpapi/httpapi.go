@@ -1,5 +1,8 @@
 // Package httpapi is the target type for HTTP APIs. It sends each request at
 // most once and follows no redirect.
+//
+// This package serves the amends binary; programs should use the packages
+// client and events.
 package httpapi
 
 import (
@@ -11,7 +14,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/declared"
@@ -86,7 +88,7 @@ func (t *transport) Send(ctx context.Context, call *catalog.Call, s expr.Scope) 
 	if err != nil {
 		return expr.Reply{}, &declared.UnsentError{Err: err}
 	}
-	if err := overdue(ctx); err != nil {
+	if err := target.Overdue(ctx); err != nil {
 		conn.Close()
 		return expr.Reply{}, &declared.UnsentError{Err: err}
 	}
@@ -101,14 +103,6 @@ func (t *transport) Send(ctx context.Context, call *catalog.Call, s expr.Scope) 
 	}
 	t.pool.put(conn)
 	return reply, nil
-}
-
-// overdue asks the clock too, because a context's timer fires late in a process that was paused.
-func overdue(ctx context.Context) error {
-	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
-		return context.DeadlineExceeded
-	}
-	return ctx.Err()
 }
 
 // Close implements declared.Transport. Requests in flight run to their end.

@@ -1,6 +1,9 @@
 // Package mcpserver is the target type for MCP servers, reached by a command or
 // a URL. It sends each call at most once, and offers a server nothing of its
 // own: no roots, no sampling, no elicitation.
+//
+// This package serves the amends binary; programs should use the packages
+// client and events.
 package mcpserver
 
 import (

@@ -1,5 +1,8 @@
 // Package natsservice is the target type for services that answer NATS
 // requests, so that a function in any language is a capability.
+//
+// This package serves the amends binary; programs should use the packages
+// client and events.
 package natsservice
 
 import (

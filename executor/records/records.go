@@ -1,6 +1,9 @@
 // Package records is the target of the built-in record store. It has no state
 // and no outside effect: it reads the store that comes with a request and
 // answers with changes, which become the write when the ledger records them.
+//
+// This package serves the amends binary; programs should use the packages
+// client and events.
 package records
 
 import (

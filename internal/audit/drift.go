@@ -160,7 +160,7 @@ func (w *witness) sealed() bool {
 
 func (d *drifter) witness(name string) (found *witness) {
 	looked := 0
-	err := d.v.NewestWrites(name, func(w projector.Write) bool {
+	err := d.v.WritesBefore(name, 0, func(w projector.Write) bool {
 		in, st := d.v.Find(events.StepID{Intent: w.Intent, Step: w.Step})
 		work := d.v.Work(in, w.Step, st, *st.Action(w.Inverse))
 		if c := work.Capability; c.BuiltIn || len(c.Reads) > 0 && !work.After.IsZero() {

@@ -31,15 +31,15 @@ func Grant(c *catalog.Catalog, s expr.Session) (events.Grant, error) {
 	}
 	grant := events.Grant{Ops: []string{}, Undo: manifest.Undo}
 	for _, op := range c.Ops(manifest.May) {
-		if Excludes(c, s, op) == nil {
+		if excludes(c, s, op) == nil {
 			grant.Ops = append(grant.Ops, op)
 		}
 	}
 	return grant, nil
 }
 
-// Excludes says why c would leave op out of a session's grant, or returns nil.
-func Excludes(c *catalog.Catalog, s expr.Session, op string) *events.Failure {
+// excludes says why c would leave op out of a session's grant, or returns nil.
+func excludes(c *catalog.Catalog, s expr.Session, op string) *events.Failure {
 	if !c.Agents[s.Agent].May.Match(op) {
 		return refusal("manifest", "the agent %q may not use %s", s.Agent, op)
 	}

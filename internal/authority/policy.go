@@ -42,7 +42,7 @@ func (a Authority) holds(op string) bool {
 	if !granted || a.Opened.Version == a.Current.Version {
 		return granted
 	}
-	return a.Current.Capabilities[op] != nil && Excludes(a.Current, a.Session, op) == nil
+	return a.Current.Capabilities[op] != nil && excludes(a.Current, a.Session, op) == nil
 }
 
 // Forbids says why the session may not use op, and what it may use, or returns nil.
@@ -51,7 +51,7 @@ func (a Authority) Forbids(op string) *events.Failure {
 		return nil
 	}
 	ops := a.Ops()
-	why := cmp.Or(Excludes(a.Current, a.Session, op), refusal("grant", "%s was not granted when this session opened", op))
+	why := cmp.Or(excludes(a.Current, a.Session, op), refusal("grant", "%s was not granted when this session opened", op))
 	if a.Current.Capabilities[op] == nil {
 		why = refusal("catalog", "there is no capability %q%s", op, userjson.Suggest(op, ops))
 	}

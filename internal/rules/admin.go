@@ -123,29 +123,6 @@ func noSession(id string) *events.Failure {
 	return failure(CodeNotFound, "there is no session %q; the log gives each intent's session", id)
 }
 
-// EraseSession closes a session and records that its key is to be destroyed.
-type EraseSession struct {
-	By      Principal
-	Session string
-}
-
-func (c EraseSession) decide(m *Machine, now events.Time) decision {
-	session := m.Session(c.Session)
-	if session == nil {
-		return rejected(c.By, "erase", noSession(c.Session))
-	}
-	// An undo may need the values of any session, and only its plan says which.
-	if live := m.agenda.where(func(in *Intent) bool { return in.Session == c.Session || in.Undo != nil }); len(live) > 0 {
-		return rejected(c.By, "erase", failure(CodeWrongState,
-			"intent %s is %s and may need this session's values; erase when it has ended", live[0].ID, live[0].State()))
-	}
-	d := decision{actor: c.By.Actor()}
-	if session.Erased == 0 {
-		d.bodies = append([]events.Body{&events.SessionErased{Session: c.Session}}, CloseSession(c).decide(m, now).bodies...)
-	}
-	return d
-}
-
 // PlaceHalt stops new work in a scope.
 type PlaceHalt struct {
 	By     Principal

@@ -111,7 +111,7 @@ func (s *State) propose(e events.Event, b *events.IntentProposed) *Intent {
 		s.rows.Put(in.key(keyUsePrefix, b.Key), &keyUse{Intent: in.ID, Fingerprint: b.Fingerprint})
 	}
 	s.live[in.ID] = in
-	s.rows.Put(LivePrefix+in.ID, &liveMark{})
+	s.rows.Put(livePrefix+in.ID, &liveMark{})
 	return in
 }
 
@@ -287,7 +287,7 @@ func (s *State) end(e events.Event, in *Intent, phase Phase) {
 	in.At, in.Task, in.Turn, in.Epoch, in.Queued, in.QueuedAt = Progress{}, "", 0, 0, 0, 0
 	in.Locks, in.Wanted, in.Shares, in.Approval = nil, nil, nil, nil
 	delete(s.live, in.ID)
-	s.rows.Put(LivePrefix+in.ID, nil)
+	s.rows.Put(livePrefix+in.ID, nil)
 }
 
 // addFence keeps later steps off resources until an unanswered attempt can no longer land.

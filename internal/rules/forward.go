@@ -148,8 +148,8 @@ func badStep(n int, op string, err error) *events.Failure {
 	return atStep(n, refusal(CodeSchema, "input", "step %d (%s): %v", n, op, err))
 }
 
-// ArgsBytesMax bounds one step's arguments once its binds are filled in.
-const ArgsBytesMax = 32 << 20
+// argsBytesMax bounds one step's arguments once its binds are filled in.
+const argsBytesMax = 32 << 20
 
 func (s *State) bind(in *Intent, st *Step, args []byte) ([]byte, error) {
 	for _, b := range st.Bind {
@@ -157,8 +157,8 @@ func (s *State) bind(in *Intent, st *Step, args []byte) ([]byte, error) {
 		if !ok {
 			return nil, fmt.Errorf("bind %q: the result of step %d has nothing at %q", b.To, b.Step, b.From)
 		}
-		if len(args)+len(value) > ArgsBytesMax {
-			return nil, fmt.Errorf("bind %q: the arguments would pass the limit of %d MiB", b.To, ArgsBytesMax>>20)
+		if len(args)+len(value) > argsBytesMax {
+			return nil, fmt.Errorf("bind %q: the arguments would pass the limit of %d MiB", b.To, argsBytesMax>>20)
 		}
 		var err error
 		if args, err = userjson.Set(args, b.To, value); err != nil {

@@ -29,7 +29,7 @@ func (s *State) Record(name, intent string) events.Payload {
 
 // Visible is Record for a row that is already at hand.
 func (s *State) Visible(r *Record, intent string) events.Payload {
-	if r.Writer != "" && r.Writer != intent && get[liveMark](s.rows, LivePrefix+r.Writer) != nil {
+	if r.Writer != "" && r.Writer != intent && get[liveMark](s.rows, livePrefix+r.Writer) != nil {
 		return r.Prior
 	}
 	return r.Value

@@ -36,7 +36,7 @@ const (
 	budgetPrefix    = "b/"
 
 	IntentPrefix    = "i/" // then its id
-	LivePrefix      = "l/" // then an intent's id
+	livePrefix      = "l/" // then an intent's id
 	SessionPrefix   = "s/" // then a session's id
 	RecordPrefix    = "r/" // then a resource
 	SavepointPrefix = "v/" // then its owner and name

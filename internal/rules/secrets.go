@@ -77,26 +77,36 @@ func isErased(doc []byte, pointer string) bool {
 	return false
 }
 
-// Erase is EraseSession that also waits for the live intents of other sessions
-// that have come by one of the session's secrets, through a record.
+// Erase closes a session and records that its key is to be destroyed. It waits
+// for the session's live intents, and for those of other sessions that have come
+// by one of its secrets, through a record.
 //
 // Invariant: no live intent ever holds an erased value. It could not go on, and
 // a copy that it had yet to report could no longer be recognised and sealed.
-type Erase EraseSession
+type Erase struct {
+	By      Principal
+	Session string
+}
 
 func (c Erase) decide(m *Machine, now events.Time) decision {
-	if session := m.Session(c.Session); session != nil && session.Erased != 0 {
+	session := m.Session(c.Session)
+	if session == nil {
+		return rejected(c.By, "erase", noSession(c.Session))
+	}
+	if session.Erased != 0 {
 		return decision{}
 	}
-	d := EraseSession(c).decide(m, now)
-	if d.rejected != nil {
-		return d
+	// An undo may need the values of any session, and only its plan says which.
+	if live := m.agenda.where(func(in *Intent) bool { return in.Session == c.Session || in.Undo != nil }); len(live) > 0 {
+		return rejected(c.By, "erase", failure(CodeWrongState,
+			"intent %s is %s and may need this session's values; erase when it has ended", live[0].ID, live[0].State()))
 	}
 	if live := m.agenda.where(func(in *Intent) bool { return in.holdsLocks() && m.mayHold(in, c.Session) }); len(live) > 0 {
 		return rejected(c.By, "erase", failure(CodeWrongState,
 			"intent %s is %s and works on records that may hold this session's values; erase when it has ended", live[0].ID, live[0].State()))
 	}
-	return d
+	closing := CloseSession(c).decide(m, now).bodies
+	return decision{actor: c.By.Actor(), bodies: append([]events.Body{&events.SessionErased{Session: c.Session}}, closing...)}
 }
 
 // mayHold reports whether an intent has stored a session's secret, or may be reading one.

@@ -130,7 +130,7 @@ func (s *State) restoreCatalog(version string) (*catalog.Catalog, error) {
 func (s *State) Current() *catalog.Catalog { return s.Catalog(s.Tenant().Catalog) }
 
 // open is Vault.Open for a value that cannot have been erased: that of a live
-// intent, since erase waits for a session's intents to end.
+// intent, since Erase waits for every intent that may hold one.
 func (s *State) open(p events.Payload) []byte {
 	value, err := s.vault.Open(p)
 	if err != nil {
@@ -154,8 +154,8 @@ func (s *State) Intent(id string) *Intent {
 // Live returns the intents that have not ended, oldest first.
 func (s *State) Live() []*Intent {
 	var all []*Intent
-	for _, key := range s.rows.Keys(LivePrefix) {
-		if in := s.Intent(strings.TrimPrefix(key, LivePrefix)); in != nil {
+	for _, key := range s.rows.Keys(livePrefix) {
+		if in := s.Intent(strings.TrimPrefix(key, livePrefix)); in != nil {
 			all = append(all, in)
 		}
 	}

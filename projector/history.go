@@ -1,0 +1,89 @@
+package projector
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"strings"
+
+	"example.com/amends/events"
+)
+
+// A Write is one call that changed one resource. Its intent may still be live.
+type Write struct {
+	Cursor, Resource string
+	Position         uint64
+	Intent           string
+	events.Ref
+}
+
+// History visits a resource's writes, oldest first; with below, then those of
+// each resource beneath it. It continues after the Write whose Cursor is from.
+func (v *View) History(resource string, below bool, from string, visit func(Write) bool) error {
+	prefixes := []string{historyKey(resource)}
+	if below {
+		prefixes = append(prefixes, historyPrefix+resource+"/")
+	}
+	more := true
+	var err error
+	for _, prefix := range prefixes {
+		if more && err == nil {
+			err = v.writes(max(prefix, historyPrefix+from+"\x00"), after(prefix), false, func(w Write) bool {
+				more = visit(w)
+				return more
+			})
+		}
+	}
+	return err
+}
+
+// WritesAfter visits a resource's writes that come after a position, oldest first.
+func (v *View) WritesAfter(resource string, position uint64, visit func(Write) bool) error {
+	return v.writes(at(historyKey(resource), position+1), after(historyKey(resource)), false, visit)
+}
+
+// WritesBefore visits a resource's writes that come before a position, or all for 0, newest first.
+func (v *View) WritesBefore(resource string, position uint64, visit func(Write) bool) error {
+	if position == 0 {
+		position = math.MaxInt64
+	}
+	return v.writes(historyKey(resource), at(historyKey(resource), position), true, visit)
+}
+
+func (v *View) writes(lower, upper string, backwards bool, visit func(Write) bool) error {
+	var malformed error
+	err := each(v, lower, upper, backwards, func(key string, row *write) bool {
+		w := Write{Cursor: strings.TrimPrefix(key, historyPrefix), Intent: row.Intent, Ref: events.Ref{Step: row.Step, Inverse: row.Inverse}}
+		w.Resource, _, _ = strings.Cut(w.Cursor, "\x00")
+		w.Position, malformed = positionOf(key)
+		return malformed == nil && visit(w)
+	})
+	return errors.Join(err, malformed)
+}
+
+// RecordAt returns a record as the intents that had ended by a position left it.
+func (v *View) RecordAt(resource string, position uint64) (value events.Payload, err error) {
+	prefix := historyKey(resource)
+	err = v.writes(prefix, at(prefix, position+1), true, func(w Write) bool {
+		in, st := v.Find(events.StepID{Intent: w.Intent, Step: w.Step})
+		if !in.Final() || in.Last > position {
+			return true
+		}
+		changes := st.Action(w.Inverse).Changes
+		if i := slices.IndexFunc(changes, func(c events.Change) bool { return c.Resource == resource }); i >= 0 {
+			value = changes[i].After
+		}
+		return false
+	})
+	return value, err
+}
+
+// ResourceFrom returns the first resource with a history whose name is not below
+// from in byte order, or "" if there is none.
+func (v *View) ResourceFrom(from string) (name string, err error) {
+	err = v.rows.scan(historyPrefix+from, after(historyPrefix), false, func(key string, _ []byte) (bool, error) {
+		name, _, _ = strings.Cut(strings.TrimPrefix(key, historyPrefix), "\x00")
+		return false, nil
+	})
+	return name, err
+}

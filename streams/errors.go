@@ -1,0 +1,62 @@
+package streams
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+func apiError(err error) *jetstream.APIError {
+	found, _ := errors.AsType[*jetstream.APIError](err)
+	return found
+}
+
+func hasCode(err error, codes ...server.ErrorIdentifier) bool {
+	for _, code := range codes {
+		if api := apiError(err); api != nil && api.ErrorCode == jetstream.ErrorCode(code) {
+			return true
+		}
+	}
+	return false
+}
+
+func wrongSequence(err error) bool {
+	return hasCode(err, server.JSStreamWrongLastSequenceErrF, server.JSStreamWrongLastSequenceConstantErr)
+}
+
+// transient reports whether the same request may yet succeed.
+func transient(err error) bool {
+	if api := apiError(err); api != nil {
+		return api.Code == http.StatusTooManyRequests || hasCode(err, server.JSClusterNotAvailErr, server.JSClusterNotLeaderErr)
+	}
+	for _, passing := range []error{
+		errUnsettled, errNoRoom, context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, nats.ErrDisconnected,
+		nats.ErrConnectionReconnecting, nats.ErrReconnectBufExceeded, jetstream.ErrNoStreamResponse,
+	} {
+		if errors.Is(err, passing) {
+			return true
+		}
+	}
+	return false
+}
+
+// refusal marks those errors of a publish that come before anything is written.
+func refusal(err error) error {
+	switch {
+	case hasCode(err, server.JSInsufficientResourcesErr, server.JSAccountResourcesExceededErr, server.JSStorageResourcesExceededErr):
+		return fmt.Errorf("%w: it is full; free some disk space and restart: %w", ErrRefused, err)
+	case hasCode(err, server.JSStreamSealedErr, server.JSStreamMessageExceedsMaximumErr), errors.Is(err, nats.ErrMaxPayload):
+		return fmt.Errorf("%w: %w", ErrRefused, err)
+	}
+	return err
+}
+
+// regrouping reports whether an error comes of servers that are starting or have just gone.
+func regrouping(err error) bool {
+	return hasCode(err, server.JSStreamOfflineErr, server.JSClusterNoPeersErrF, server.JSClusterNotActiveErr, server.JSClusterNotAssignedErr)
+}
