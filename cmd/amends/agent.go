@@ -2,12 +2,10 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 
 	"example.com/amends/client"
 	"example.com/amends/internal/rules"
-	"example.com/amends/internal/server"
 )
 
 // closeSessionTimeout bounds the tidying up after a command that was interrupted.
@@ -23,11 +21,11 @@ type agent struct {
 
 // asAgent runs use with the user's token if that is an agent's, or else in a session of its own.
 func (c *connection) asAgent(ctx context.Context, r client.OpenSessionRequest, use func(*agent) error) error {
-	role, err := c.role(ctx)
+	who, err := c.whoami(ctx) // it asks rather than tries, since a verb that is refused goes on the record
 	switch {
 	case err != nil:
 		return err
-	case role != rules.RoleAgent:
+	case who.Role != rules.RoleAgent:
 	case r.Agent != "" || r.Requester != "" || r.Params != nil:
 		return usage("an agent's token has its session already, so --agent, --requester and --params do not apply")
 	default:
@@ -51,18 +49,6 @@ func (c *connection) asAgent(ctx context.Context, r client.OpenSessionRequest, u
 		}
 	}
 	return err
-}
-
-// role asks rather than tries, since a verb that is refused goes on the record.
-func (c *connection) role(ctx context.Context) (string, error) {
-	body, err := c.get(ctx, "/v1/whoami")
-	if err != nil {
-		return "", err
-	}
-	defer body.Close()
-	var who server.Identity
-	err = json.NewDecoder(body).Decode(&who)
-	return who.Role, err
 }
 
 func (g *agent) submit(ctx context.Context, intent client.Intent) (reply[client.Receipt], error) {

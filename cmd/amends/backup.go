@@ -149,8 +149,7 @@ uses the empty folder only while it works.`,
 			if err != nil {
 				return fmt.Errorf("nothing was restored: %w", err)
 			}
-			a.printHeads("restored", heads)
-			a.note().Line("It starts halted. Never run it beside the original, which writes to the same targets.")
+			a.printRestored(heads)
 			a.note().Line("next: amends serve --data %s with the same config; then amends attention, amends drift and amends resume", render.Word(a.data))
 			return nil
 		},
@@ -158,4 +157,9 @@ uses the empty folder only while it works.`,
 	clusterFlags(cmd, &o.Cluster)
 	cmd.Flags().BoolVar(&o.AllowPlaintext, "allow-plaintext", false, "reach a cluster beyond loopback without TLS")
 	return cmd
+}
+
+func (a *app) printRestored(heads []audit.SignedHead) {
+	a.printHeads("restored", heads)
+	a.note().Line("It starts halted. Never run it beside the original, which writes to the same targets.")
 }

@@ -30,8 +30,7 @@ func (a *app) restoreCluster(ctx context.Context, o server.Options, archive *bac
 	if err != nil {
 		return fmt.Errorf("the restore did not finish: %w", err)
 	}
-	a.printHeads("restored", heads)
-	a.note().Line("It starts halted. Never run it beside the original, which writes to the same targets.")
+	a.printRestored(heads)
 	a.note().Line("next: amends serve --nats on each node, with the same config and cluster key; then amends attention, amends drift and amends resume")
 	return nil
 }

@@ -13,8 +13,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/rs/zerolog"
-
 	"example.com/amends/client"
 	"example.com/amends/internal/render"
 	"example.com/amends/internal/server"
@@ -162,7 +160,7 @@ func (c *connection) ownOptions(folder server.Folder) server.Options {
 	}
 	return server.Options{
 		ConfigPath: config, DataDir: string(folder), ReadOnly: !c.access.write, OnlyTenant: c.tenant, OnlyAtRest: c.access.dryRun,
-		Log: logger(a.stderr, true).Level(zerolog.WarnLevel),
+		Log: a.warnings(),
 	}
 }
 
@@ -212,4 +210,25 @@ func sameFile(a, b string) bool {
 	one, oneErr := os.Stat(a)
 	other, otherErr := os.Stat(b)
 	return oneErr == nil && otherErr == nil && os.SameFile(one, other)
+}
+
+// stoppedOrServed is for the commands that must not open a stopped ledger's
+// tenant, since that would bring its views up to date, or mend them.
+func (a *app) stoppedOrServed(stopped func(s server.Stopped, tenant string) error, served func() error) error {
+	if a.url != "" {
+		return served()
+	}
+	tenant, err := a.tenantName()
+	if err != nil {
+		return err
+	}
+	folder, err := a.folder(reads)
+	if err != nil {
+		return err
+	}
+	err = stopped(server.Stopped{Folder: folder, Log: a.warnings(), Progress: a.progress()}, tenant)
+	if busy, ok := errors.AsType[*server.BusyError](err); ok && busy.Holder.URL != "" {
+		return served()
+	}
+	return err
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"example.com/amends/client"
@@ -105,3 +106,15 @@ func timeFlag(cmd *cobra.Command, to *time.Time, name, help string) {
 }
 
 func require(cmd *cobra.Command, flag string) { cobra.CheckErr(cmd.MarkFlagRequired(flag)) }
+
+// sizeFlag takes from 1 MiB to 1 PiB, so that a forgotten unit is an error.
+func sizeFlag(cmd *cobra.Command, to *int64, name, help string) {
+	cmd.Flags().Var(parsed(func(text string) error {
+		size, err := humanize.ParseBytes(text)
+		if err != nil || size < humanize.MiByte || size > humanize.PiByte {
+			return errors.New("write a size from 1MiB to 1PiB, such as 500MB or 2GiB")
+		}
+		*to = int64(size)
+		return nil
+	}), name, help)
+}

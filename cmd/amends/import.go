@@ -15,10 +15,7 @@ import (
 	"example.com/amends/internal/render"
 )
 
-const (
-	progressInterval = time.Second
-	batchWait        = 90 * time.Second
-)
+const batchWait = 90 * time.Second
 
 // An importReport is the JSON of records import. The records that landed are always the file's first.
 type importReport struct {
@@ -61,8 +58,7 @@ so a record with the same id is replaced, and the import can be undone.`,
 }
 
 func (a *app) importRecords(ctx context.Context, file *importFile, session client.OpenSessionRequest) error {
-	progress := rate.Sometimes{Interval: progressInterval}
-	progress.Do(func() {}) // a quick check says nothing
+	progress := sometimes()
 	err := file.check(ctx, func() { progress.Do(func() { a.note().Line("checked %d records", file.total) }) })
 	defer file.copy.Close()
 	if err != nil {

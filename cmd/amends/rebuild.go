@@ -4,36 +4,12 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
 	"example.com/amends/events"
 	"example.com/amends/internal/audit"
 	"example.com/amends/internal/server"
 )
-
-// stoppedOrServed is for the commands that must not open a stopped ledger's
-// tenant, since that would bring its views up to date, or mend them.
-func (a *app) stoppedOrServed(stopped func(s server.Stopped, tenant string) error, served func() error) error {
-	if a.url != "" {
-		return served()
-	}
-	tenant, err := a.tenantName()
-	if err != nil {
-		return err
-	}
-	folder, err := a.folder(reads)
-	if err != nil {
-		return err
-	}
-	err = stopped(server.Stopped{Folder: folder, Log: a.warnings(), Progress: a.progress()}, tenant)
-	if busy, ok := errors.AsType[*server.BusyError](err); ok && busy.Holder.URL != "" {
-		return served()
-	}
-	return err
-}
-
-func (a *app) warnings() zerolog.Logger { return logger(a.stderr, true).Level(zerolog.WarnLevel) }
 
 func (a *app) rebuildCommand() *cobra.Command {
 	var done struct {

@@ -2,17 +2,13 @@ package main
 
 import (
 	"cmp"
-	"io"
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
-	"example.com/amends/internal/render"
 	"example.com/amends/internal/server"
 )
 
@@ -77,23 +73,4 @@ func (a *app) serve(cmd *cobra.Command, o server.Options) error {
 			return nil
 		}
 	}
-}
-
-// logger writes JSON Lines, or a form for people.
-func logger(to io.Writer, forPeople bool) zerolog.Logger {
-	if forPeople {
-		to = zerolog.ConsoleWriter{
-			Out: to, TimeFormat: time.TimeOnly, NoColor: !isTerminal(to) || os.Getenv("NO_COLOR") != "",
-			FormatMessage: func(message any) string {
-				text, _ := message.(string)
-				return render.Text(text)
-			},
-		}
-	}
-	return zerolog.New(zerolog.SyncWriter(to)).With().Timestamp().Logger()
-}
-
-func isTerminal(w io.Writer) bool {
-	file, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
 }

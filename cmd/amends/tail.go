@@ -84,13 +84,8 @@ func (t *tail) findNATS() error {
 }
 
 func (t *tail) run(ctx context.Context, c *connection) error {
-	body, err := c.get(ctx, "/v1/whoami")
+	who, err := c.whoami(ctx)
 	if err != nil {
-		return err
-	}
-	defer body.Close()
-	var who server.Identity
-	if err := json.NewDecoder(body).Decode(&who); err != nil {
 		return err
 	}
 	var options []nats.Option

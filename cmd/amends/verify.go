@@ -9,7 +9,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,24 +16,6 @@ import (
 	"example.com/amends/internal/render"
 	"example.com/amends/internal/server"
 )
-
-func (a *app) progress() func(audit.Progress) {
-	told := time.Now()
-	return func(p audit.Progress) {
-		if time.Since(told) < progressInterval {
-			return
-		}
-		told = time.Now()
-		switch {
-		case p.Frames > 0:
-			a.note().Line("%s: frame %d of about %d", p.Doing, p.Frame, p.Frames)
-		case p.Frame > 0:
-			a.note().Line("%s: frame %d", p.Doing, p.Frame)
-		default:
-			a.note().Line("%s", p.Doing)
-		}
-	}
-}
 
 func (a *app) verifyCommand() *cobra.Command {
 	var headPath, exportPath string

@@ -102,11 +102,7 @@ func (a *API) admit(ctx context.Context, token, tenantName, verb string) (r *req
 		}
 		return nil, failure(codeUnauthorized, "the token is wrong, expired or revoked")
 	}
-	found, ok := a.capacity.Load(tenantName)
-	if !ok {
-		found, _ = a.capacity.LoadOrStore(tenantName, newCapacity())
-	}
-	r.capacity = found.(*capacity)
+	r.capacity = capacityOf(&a.capacity, tenantName)
 	if !r.ticket.enter(r.capacity.laneOf(r.verb, r.by)) {
 		return nil, errBusy
 	}
@@ -211,8 +207,8 @@ func (r *request) glance(read func(*projector.View) error) error {
 
 func (r *request) isAgent() bool { return r.by.Role == rules.RoleAgent }
 
-// bearer returns the token in an Authorization header.
-func bearer(header string) string {
+// Bearer returns the token in an Authorization header.
+func Bearer(header string) string {
 	scheme, token, _ := strings.Cut(strings.TrimSpace(header), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return ""

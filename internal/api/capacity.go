@@ -31,6 +31,15 @@ func newCapacity() *capacity {
 	}
 }
 
+// capacityOf returns a tenant's entry in all, which it makes on first use.
+func capacityOf(all *sync.Map, tenant string) *capacity {
+	found, ok := all.Load(tenant)
+	if !ok {
+		found, _ = all.LoadOrStore(tenant, newCapacity())
+	}
+	return found.(*capacity)
+}
+
 func (c *capacity) laneOf(v *Verb, by rules.Principal) *lane {
 	switch {
 	case v == nil || !v.urgent || !v.Allows(by.Role):

@@ -40,7 +40,7 @@ func (a *API) serveHTTP(w http.ResponseWriter, h *http.Request) {
 		respond(w, nil, failure(codeMethod, "every verb takes POST, with JSON as its body"))
 		return
 	}
-	token := bearer(h.Header.Get("Authorization"))
+	token := Bearer(h.Header.Get("Authorization"))
 	r, err := a.admit(tracing.With(h.Context(), tracing.FromHeader(h.Header)), token, tenant.TenantOf(token), name)
 	var reply []byte
 	if err == nil {

@@ -85,7 +85,7 @@ func (d *natsDoor) receive(m *nats.Msg) {
 		d.relay(m, tenantName, name)
 		return
 	}
-	r, err := d.api.admit(tracing.With(d.ctx, tracing.FromHeader(m.Header)), bearer(authorization(m.Header)), tenantName, name)
+	r, err := d.api.admit(tracing.With(d.ctx, tracing.FromHeader(m.Header)), Bearer(authorization(m.Header)), tenantName, name)
 	if err != nil {
 		d.respond(m, nil, err)
 		return

@@ -19,18 +19,15 @@ import (
 
 // relay takes a message in a cluster, where only the tenant's leader can say who sent it.
 func (d *natsDoor) relay(m *nats.Msg, tenantName, verb string) {
-	token := bearer(authorization(m.Header))
+	token := Bearer(authorization(m.Header))
 	if token != "" && tenant.TenantOf(token) != tenantName {
 		d.respond(m, nil, failure(codeUnauthorized, "the token is wrong, expired or revoked"))
 		return
 	}
-	found, ok := d.relaying.Load(tenantName)
-	if !ok {
-		found, _ = d.relaying.LoadOrStore(tenantName, newCapacity())
-	}
-	lane := found.(*capacity).ordinary
+	room := capacityOf(&d.relaying, tenantName)
+	lane := room.ordinary
 	if v := verbsByName[verb]; v != nil && v.urgent {
-		lane = found.(*capacity).urgent
+		lane = room.urgent
 	}
 	var held ticket
 	if !held.enter(lane) || !held.grow(len(m.Data)) {

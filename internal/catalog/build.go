@@ -26,15 +26,6 @@ const (
 	ruleVars     = expr.Args | expr.Before | expr.SessionVar | expr.Now
 )
 
-var variableNames = []struct {
-	name string
-	bit  expr.Vars
-}{
-	{"args", expr.Args}, {"before", expr.Before}, {"after", expr.After}, {"result", expr.Result},
-	{"item", expr.Item}, {"reply", expr.ReplyVar}, {"step", expr.Step}, {"session", expr.SessionVar},
-	{"now", expr.Now}, {"env", expr.Env},
-}
-
 // build compiles a spec. It reports only what cannot be compiled, and goes on
 // with the rest; whether the result is wise, or complete, is for the checks.
 func build(r *report, s *spec) *Catalog {
@@ -294,13 +285,7 @@ func (r *report) badExpression(at place, err error, allowed expr.Vars) {
 		message = inner.Problem // at already says where
 	}
 	message, _, _ = strings.Cut(message, "; here you can use")
-	var names []string
-	for _, v := range variableNames {
-		if allowed&v.bit != 0 {
-			names = append(names, v.name)
-		}
-	}
-	r.fail(at, "write a CEL expression; here it may use "+strings.Join(names, ", "), "%s", message)
+	r.fail(at, "write a CEL expression; here it may use "+allowed.String(), "%s", message)
 }
 
 // eachTemplate visits the strings and keys of a JSON value that hold an expression.

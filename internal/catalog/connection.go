@@ -109,14 +109,11 @@ func (c *connector) connect(t targetSpec) (address []string) {
 	switch {
 	case t.Type == Files:
 		root, _, ok := c.required("root", t.Root, "./site")
-		if ok && !filepath.IsAbs(root) {
-			if strings.HasPrefix(root, "~/") {
-				c.fail(c.at.key("root"), "write ${{ env.HOME }} in its place", "~ is not expanded")
-			}
-			root = filepath.Join(filepath.Dir(c.config.Path), root)
+		if strings.HasPrefix(root, "~/") {
+			c.fail(c.at.key("root"), "write ${{ env.HOME }} in its place", "~ is not expanded")
 		}
 		if ok {
-			c.Root = filepath.Clean(root)
+			c.Root = c.beside(root)
 		}
 		return []string{c.Root}
 	case t.Type == Postgres:
@@ -311,4 +308,11 @@ func (c *connector) command(words command) (address []string) {
 		address = append(address, public)
 	}
 	return address
+}
+
+func (c *connector) beside(path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(filepath.Dir(c.config.Path), path)
 }

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"encoding/json"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -56,13 +57,6 @@ func (c *connector) process(t targetSpec) (address []string) {
 	return address
 }
 
-func (c *connector) beside(path string) string {
-	if filepath.IsAbs(path) {
-		return filepath.Clean(path)
-	}
-	return filepath.Join(filepath.Dir(c.config.Path), path)
-}
-
 func (c *connector) envFile(path string) {
 	text, err := readFile(path)
 	if err != nil {
@@ -75,9 +69,7 @@ func (c *connector) envFile(path string) {
 		c.fail(c.at.key("env_file"), `write it like {"NAME": "value"}`, "is not a JSON object of strings, of at most %d MiB", FileBytesMax>>20)
 		return
 	}
-	for name, value := range env {
-		c.Env[name] = value
-	}
+	maps.Copy(c.Env, env)
 	c.secret(EnvSecrets(env, append([]string{c.Dir}, c.Command...))...)
 }
 

@@ -3,6 +3,8 @@ package catalog
 import (
 	"regexp"
 	"strings"
+
+	"example.com/amends/internal/expr"
 )
 
 // These patterns read expressions that have already compiled, and only to check
@@ -28,7 +30,7 @@ func mentions(source string) (found []place) {
 	}
 	for _, span := range celWord.FindAllStringIndex(source, -1) {
 		word, rest := strings.TrimLeft(source[span[0]:span[1]], "? \t\r\n"), source[span[1]:]
-		if !isVariable(word) || shadowed[word] {
+		if !expr.IsVariable(word) || shadowed[word] {
 			continue
 		}
 		at := place{word}
@@ -46,13 +48,4 @@ func templateMentions(text string) (found []place) {
 		found = append(found, mentions(m[1])...)
 	}
 	return found
-}
-
-func isVariable(word string) bool {
-	for _, v := range variableNames {
-		if v.name == word {
-			return true
-		}
-	}
-	return false
 }

@@ -92,14 +92,11 @@ func (n *node) json() []byte {
 		}
 		return userjson.Object(members...)
 	case aList:
-		out := []byte{'['}
+		items := make([][]byte, len(n.items))
 		for i, item := range n.items {
-			if i > 0 {
-				out = append(out, ',')
-			}
-			out = append(out, item.json()...)
+			items[i] = item.json()
 		}
-		return append(out, ']')
+		return userjson.Array(items...)
 	case nothing:
 		return []byte("null")
 	}

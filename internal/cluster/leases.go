@@ -52,7 +52,7 @@ type Leases struct {
 	bucket *streams.Bucket
 	log    zerolog.Logger
 	kick   chan struct{}
-	read   uint64 // the revision that the table has reached; only beat uses it
+	read   uint64 // the revision that the table has reached; only Run's goroutine uses it
 
 	mu      sync.Mutex
 	nodes   map[string]*node
@@ -284,7 +284,6 @@ func (l *Leases) Confirm(ctx context.Context, tenant string) error {
 
 // A Standing is how a tenant's lease stood at the last beat.
 type Standing struct {
-	Known   bool            // some node has held it
 	Holder  string          // empty if no live node does
 	Planned string          // the node that should
 	Changed <-chan struct{} // closed when that may no longer be so
@@ -294,8 +293,8 @@ type Standing struct {
 func (l *Leases) Standing(tenant string) Standing {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	held, known := l.leases[tenant]
-	s := Standing{Known: known, Planned: l.leaders[tenant], Changed: l.changed}
+	held := l.leases[tenant]
+	s := Standing{Planned: l.leaders[tenant], Changed: l.changed}
 	if n := l.nodes[held.holder]; n != nil && n.presence.Err() == nil {
 		s.Holder = held.holder
 	}

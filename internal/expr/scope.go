@@ -64,6 +64,9 @@ func variableNamed(name string) Vars {
 	return 0
 }
 
+// IsVariable reports whether name is one of the variables.
+func IsVariable(name string) bool { return variableNamed(name) != 0 }
+
 func (v Vars) names() (names []string) {
 	for i, name := range variableNames {
 		if v&(1<<i) != 0 {

@@ -1,20 +1,15 @@
 package server
 
 import (
-	"context"
 	"encoding/json"
-	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"example.com/amends/client"
-	"example.com/amends/events"
 	"example.com/amends/internal/audit"
 	"example.com/amends/internal/rules"
-	"example.com/amends/internal/tenant"
 )
 
 // progressInterval is how often a verification says how far it is, which also keeps its connection alive.
@@ -24,28 +19,6 @@ func (s *Server) routeAudit(mux *http.ServeMux) {
 	mux.Handle("GET /v1/head", s.whileRunning(http.HandlerFunc(s.head)))
 	mux.Handle("GET /v1/verify", s.whileRunning(http.HandlerFunc(s.verify)))
 	mux.Handle("GET /v1/backup", s.whileRunning(http.HandlerFunc(s.backup)))
-}
-
-// callerIn is caller for a route that only some roles may use.
-func (s *Server) callerIn(w http.ResponseWriter, r *http.Request, route string, roles ...string) *tenant.Tenant {
-	t, holder := s.caller(w, r)
-	if t == nil || slices.Contains(roles, holder.Role) {
-		return t
-	}
-	why := events.Failure{Code: rules.CodeForbidden, Rule: "role", Message: fmt.Sprintf("%s needs the token of an %s", route, strings.Join(roles, " or an "))}
-	_, _ = t.Do(r.Context(), rules.Refuse{By: holder, Verb: route, Refusal: why}) // the answer is no, on record or not
-	reject(w, http.StatusForbidden, why.Code, why.Message)
-	return nil
-}
-
-// untilStopping returns the context of a request that shutdown does not wait for.
-func (s *Server) untilStopping(r *http.Request) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(r.Context())
-	unhook := context.AfterFunc(s.stopping, cancel)
-	return ctx, func() {
-		unhook()
-		cancel()
-	}
 }
 
 func (s *Server) head(w http.ResponseWriter, r *http.Request) {

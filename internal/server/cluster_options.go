@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net/netip"
 	"net/url"
 	"os"
 	"strings"
@@ -88,7 +87,7 @@ func (o Options) secureCluster(to *streams.Cluster) error {
 	secure, remote := c.CA != "" || c.Cert != "" || c.Key != "", ""
 	for _, urls := range [][]*url.URL{to.URLs, to.LeafURLs} {
 		for _, u := range urls {
-			if ip, _ := netip.ParseAddr(u.Hostname()); !ip.IsLoopback() && u.Hostname() != "localhost" {
+			if !isLoopback(u.Hostname()) {
 				remote = u.Host
 			}
 			secure = secure || u.Scheme == "tls"
@@ -154,9 +153,6 @@ func (o Options) secretText(file, variable string) (string, error) {
 		text, err := os.ReadFile(file)
 		return strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff")), err
 	}
-	if o.Env == nil {
-		o.Env = os.LookupEnv
-	}
-	text, _ := o.Env(variable)
+	text, _ := o.env(variable)
 	return strings.TrimSpace(text), nil
 }

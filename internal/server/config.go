@@ -27,10 +27,7 @@ func Check(o Options) (*catalog.Config, error) {
 	if o.ConfigPath == "" {
 		return catalog.Default(), nil
 	}
-	if o.Env == nil {
-		o.Env = os.LookupEnv
-	}
-	config, err := catalog.Load(o.ConfigPath, o.Env)
+	config, err := catalog.Load(o.ConfigPath, o.env)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no config file %s\nnext: name another with --config, or write one with `amends init`", o.ConfigPath)
 	} else if err != nil {

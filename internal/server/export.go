@@ -1,9 +1,7 @@
 package server
 
 import (
-	"errors"
 	"net/http"
-	"time"
 
 	"example.com/amends/internal/rules"
 )
@@ -32,19 +30,4 @@ func (s *Server) export(w http.ResponseWriter, r *http.Request) {
 		}
 		panic(http.ErrAbortHandler)
 	}
-}
-
-// A download may take any time in all, as long as each write gets through.
-type download struct {
-	to    http.ResponseWriter
-	begun bool
-}
-
-func (d *download) Write(data []byte) (int, error) {
-	d.begun = true
-	control, deadline := http.NewResponseController(d.to), time.Now().Add(requestTimeout)
-	if err := errors.Join(control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline)); err != nil {
-		return 0, err
-	}
-	return d.to.Write(data)
 }

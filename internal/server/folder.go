@@ -89,7 +89,7 @@ func (f Folder) writeInfo(info Info) error {
 	if err != nil {
 		return err
 	}
-	return replaceFile(f.path("server.json"), append(text, '\n'))
+	return durable.WriteFile(f.path("server.json"), append(text, '\n'))
 }
 
 // A BusyError says that another process has the data folder.
@@ -175,30 +175,4 @@ func (f Folder) announce(info Info) (*flock.Flock, error) {
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return !errors.Is(err, fs.ErrNotExist)
-}
-
-// replaceFile leaves the old content or the new, whenever the machine stops.
-// Only the holder of the folder's lock calls it, so one temporary name is enough.
-func replaceFile(path string, content []byte) error {
-	next := path + ".new"
-	if err := os.Remove(next); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	file, err := os.OpenFile(next, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(next, path); err != nil {
-		return err
-	}
-	parent, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer parent.Close()
-	return parent.Sync()
 }

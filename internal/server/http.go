@@ -144,3 +144,28 @@ func (s *Server) unready() (reasons []string) {
 	}
 	return reasons
 }
+
+// untilStopping returns the context of a request that shutdown does not wait for.
+func (s *Server) untilStopping(r *http.Request) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(r.Context())
+	unhook := context.AfterFunc(s.stopping, cancel)
+	return ctx, func() {
+		unhook()
+		cancel()
+	}
+}
+
+// A download may take any time in all, as long as each write gets through.
+type download struct {
+	to    http.ResponseWriter
+	begun bool
+}
+
+func (d *download) Write(data []byte) (int, error) {
+	d.begun = true
+	control, deadline := http.NewResponseController(d.to), time.Now().Add(requestTimeout)
+	if err := errors.Join(control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline)); err != nil {
+		return 0, err
+	}
+	return d.to.Write(data)
+}

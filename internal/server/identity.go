@@ -2,9 +2,13 @@ package server
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
+	"example.com/amends/events"
+	"example.com/amends/internal/api"
 	"example.com/amends/internal/rules"
 	"example.com/amends/internal/tenant"
 )
@@ -16,12 +20,7 @@ type Identity struct {
 	Role   string `json:"role"`
 }
 
-func bearer(r *http.Request) string {
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		return strings.TrimSpace(token)
-	}
-	return ""
-}
+func bearer(r *http.Request) string { return api.Bearer(r.Header.Get("Authorization")) }
 
 // caller returns who sent a request, or answers 401 and returns a nil tenant.
 func (s *Server) caller(w http.ResponseWriter, r *http.Request) (*tenant.Tenant, rules.Principal) {
@@ -45,4 +44,16 @@ func (s *Server) whoami(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(Identity{tenant.TenantOf(bearer(r)), holder.Name, holder.Role}) // fails only if the caller has left
 	}
+}
+
+// callerIn is caller for a route that only some roles may use.
+func (s *Server) callerIn(w http.ResponseWriter, r *http.Request, route string, roles ...string) *tenant.Tenant {
+	t, holder := s.caller(w, r)
+	if t == nil || slices.Contains(roles, holder.Role) {
+		return t
+	}
+	why := events.Failure{Code: rules.CodeForbidden, Rule: "role", Message: fmt.Sprintf("%s needs the token of an %s", route, strings.Join(roles, " or an "))}
+	_, _ = t.Do(r.Context(), rules.Refuse{By: holder, Verb: route, Refusal: why}) // the answer is no, on record or not
+	reject(w, http.StatusForbidden, why.Code, why.Message)
+	return nil
 }

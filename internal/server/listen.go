@@ -15,6 +15,12 @@ import (
 
 const loopback = "127.0.0.1"
 
+// isLoopback goes by a host's spelling, and resolves no name.
+func isLoopback(host string) bool {
+	ip, _ := netip.ParseAddr(host) // a zero address is not loopback
+	return ip.IsLoopback() || host == "localhost"
+}
+
 // address returns where to listen for one of the Options' addresses, which flag names to the user.
 func (o Options) address(flag, given string) (string, error) {
 	host, port, splitErr := net.SplitHostPort(cmp.Or(given, ":0"))
@@ -24,7 +30,7 @@ func (o Options) address(flag, given string) (string, error) {
 	if host == "" || host == "localhost" {
 		host = loopback
 	}
-	if ip, _ := netip.ParseAddr(host); !ip.IsLoopback() && o.TLSCert == "" && !o.AllowPlaintext {
+	if !isLoopback(host) && o.TLSCert == "" && !o.AllowPlaintext {
 		return "", fmt.Errorf("%s %s reaches beyond this machine, and tokens would cross the network in the clear\n"+
 			"next: add --tls-cert and --tls-key, or --allow-plaintext if something else protects the traffic", flag, given)
 	}

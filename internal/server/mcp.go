@@ -3,7 +3,6 @@ package server
 import (
 	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 
@@ -39,6 +38,5 @@ func foreign(r *http.Request) bool {
 	}
 	local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 	host := (&url.URL{Host: r.Host}).Hostname()
-	ip, _ := netip.ParseAddr(host)
-	return local != nil && local.IP.IsLoopback() && !ip.IsLoopback() && !strings.EqualFold(host, "localhost")
+	return local != nil && local.IP.IsLoopback() && !isLoopback(strings.ToLower(host))
 }

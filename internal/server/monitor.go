@@ -55,6 +55,5 @@ func fromThisMachine(r *http.Request) bool {
 	}
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // a zero address is not loopback
 	host := (&url.URL{Host: r.Host}).Hostname()
-	named, _ := netip.ParseAddr(host)
-	return peer.Addr().IsLoopback() && (host == "localhost" || named.IsLoopback())
+	return peer.Addr().IsLoopback() && isLoopback(host)
 }

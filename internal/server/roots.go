@@ -105,3 +105,7 @@ func locate(file string, keys ...string) (line, column int) {
 	}
 	return line, column
 }
+
+// Overlap reports whether either of two absolute paths is within the other. Both
+// spellings count, since whoever can replace a symlink decides where it leads.
+func Overlap(a, b string) bool { return overlap(a, b) || overlap(followed(a), followed(b)) }

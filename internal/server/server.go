@@ -1,5 +1,6 @@
 // Package server runs Amends in one process: the data folder, the embedded
-// NATS server, every tenant, and the HTTP and NATS doors.
+// NATS server, every tenant, and the HTTP and NATS doors. On a NATS cluster the
+// process is one node of several, and runs the tenants that it leads.
 package server
 
 import (
@@ -50,6 +51,13 @@ type Options struct {
 	Cluster     ClusterOptions
 	Env         func(name string) (string, bool) // nil means the process's
 	Log         zerolog.Logger
+}
+
+func (o Options) env(name string) (string, bool) {
+	if o.Env == nil {
+		return os.LookupEnv(name)
+	}
+	return o.Env(name)
 }
 
 // A Server is a running Amends.

@@ -14,9 +14,7 @@ import (
 
 	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/durable"
-	"example.com/amends/internal/rules"
 	"example.com/amends/internal/tenant"
-	"example.com/amends/projector"
 	"example.com/amends/streams"
 )
 
@@ -131,23 +129,6 @@ func (s *Server) open(ctx context.Context, o tenant.Options) error {
 	return nil
 }
 
-func checkAtRest(ctx context.Context, o tenant.Options) error {
-	o.ReadOnly = true
-	t, err := tenant.Open(ctx, o)
-	if err != nil {
-		return err
-	}
-	err = t.View(ctx, func(v *projector.View) error {
-		for _, in := range v.Live() {
-			if in.Approval == nil && in.Stuck == nil && !in.At.Person {
-				return fmt.Errorf("intent %s is unfinished, and would go on if a dry run opened the ledger\nnext: start `amends serve`, and try again", in.ID)
-			}
-		}
-		return nil
-	})
-	return errors.Join(err, t.Close(ctx))
-}
-
 // drop closes a tenant that the config no longer names. Its ledger stays.
 func (s *Server) drop(ctx context.Context, name string, t *tenant.Tenant) error {
 	s.log.Warn().Str("tenant", name).Msg("closing a tenant that the config no longer names; its ledger is kept")
@@ -167,47 +148,4 @@ func (s *Server) closeTenants(ctx context.Context) error {
 		closing.Go(func() error { return t.Close(ctx) })
 	}
 	return closing.Wait()
-}
-
-// TokenFile is where a tenant's first operator finds their token.
-func (f Folder) TokenFile(tenant string) string {
-	if tenant == DefaultTenant {
-		return f.path("operator.token")
-	}
-	return f.path("tenants", tenant, "operator.token")
-}
-
-// OperatorToken reads TokenFile.
-func (f Folder) OperatorToken(tenant string) (string, error) {
-	text, err := os.ReadFile(f.TokenFile(tenant))
-	return strings.TrimSpace(string(text)), err
-}
-
-// provideOperator makes sure that the token file opens the ledger. The file is
-// written first: after a crash in between it is not valid, and so is made anew.
-func (s *Server) provideOperator(ctx context.Context, name string, t *tenant.Tenant) error {
-	path := s.folder.TokenFile(name)
-	if old, err := s.folder.OperatorToken(name); err == nil {
-		if holder, ok := t.Authenticate(old); ok && holder.Role == rules.RoleOperator {
-			return os.Chmod(path, 0o600)
-		}
-	}
-	if t.Stopped() != nil { // it could not tell, and the token may be good
-		return nil //nolint:nilerr // the tenant reports its own fault
-	}
-	token, hash := tenant.NewToken(name)
-	if err := replaceFile(path, []byte(token+"\n")); err != nil {
-		return fmt.Errorf("write the operator's token: %w", err)
-	}
-	if s.node != nil {
-		if err := s.node.mirror.keys.Put(ctx, name+"/"+sharedToken, []byte(token+"\n")); err != nil {
-			return err
-		}
-	}
-	holder := rules.Principal{Role: rules.RoleOperator, Name: "operator", TokenHash: hash}
-	if _, err := t.Do(ctx, rules.CreateToken{Holder: holder, Replace: true}); err != nil {
-		return fmt.Errorf("record the operator's token: %w", err)
-	}
-	s.log.Info().Str("tenant", name).Str("file", path).Msg("wrote a new operator token")
-	return nil
 }

@@ -1,18 +1,15 @@
 package server
 
 import (
-	"context"
 	"errors"
 	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/rules"
 	"example.com/amends/internal/tenant"
-	"example.com/amends/projector"
 )
 
 // ReloadPath is where an operator of the default tenant POSTs to have the config read again.
@@ -21,10 +18,6 @@ const ReloadPath = "/v1/reload"
 // Wrapped is where `amends wrap` keeps a config file for each server that it wraps.
 func (f Folder) Wrapped() string { return f.path("wrapped") }
 
-// Overlap reports whether either of two absolute paths is within the other. Both
-// spellings count, since whoever can replace a symlink decides where it leads.
-func Overlap(a, b string) bool { return overlap(a, b) || overlap(followed(a), followed(b)) }
-
 // withWrapped adds the wrapped servers to the default tenant. One whose file
 // has mistakes is left out, so that it stops no other.
 func (s *Server) withWrapped(top *catalog.Config) *catalog.Config {
@@ -32,16 +25,13 @@ func (s *Server) withWrapped(top *catalog.Config) *catalog.Config {
 	if errors.Is(err, fs.ErrNotExist) {
 		return top
 	}
-	env, faults := s.options.Env, []error{err}
-	if env == nil {
-		env = os.LookupEnv
-	}
+	faults := []error{err}
 	var parts []*catalog.Config
 	for _, file := range files {
 		if filepath.Ext(file.Name()) != ".yaml" {
 			continue
 		}
-		if part, err := catalog.Load(filepath.Join(s.folder.Wrapped(), file.Name()), env); err != nil {
+		if part, err := catalog.Load(filepath.Join(s.folder.Wrapped(), file.Name()), s.options.env); err != nil {
 			faults = append(faults, err)
 		} else {
 			parts = append(parts, part)
@@ -77,17 +67,4 @@ func (s *Server) reloadRequest(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.WriteHeader(http.StatusNoContent)
-}
-
-// AtRest reports whether every unfinished intent waits for a person.
-func (s *Server) AtRest(ctx context.Context) bool {
-	moving := false
-	for _, t := range s.openTenants() {
-		// A tenant that cannot be read has stopped, and nothing moves in it.
-		_ = t.View(ctx, func(v *projector.View) error {
-			moving = moving || slices.ContainsFunc(v.Live(), func(in *rules.Intent) bool { return in.Approval == nil && in.Stuck == nil && !in.At.Person })
-			return nil
-		})
-	}
-	return !moving
 }

@@ -271,7 +271,8 @@ func (t *Tenant) Err() error {
 	return nil
 }
 
-// Reload puts a new config in force. If it fails, the old one stays.
+// Reload puts a new config in force. If a target cannot be opened, the old one
+// stays. If only the catalog cannot be recorded, the new connections are in use.
 func (t *Tenant) Reload(ctx context.Context, config *catalog.Config) error {
 	t.reload.Lock()
 	defer t.reload.Unlock()

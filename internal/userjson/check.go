@@ -6,6 +6,7 @@ package userjson
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -64,16 +65,9 @@ func checkDepth(data []byte, depthMax int) error {
 func Compact(data []byte) ([]byte, error) {
 	out, err := jsontext.AppendFormat(make([]byte, 0, len(data)), data, jsontext.PreserveRawStrings(true))
 	if err != nil {
-		return nil, errorOr(check(data, walkDepthMax), explainSyntax(data, err))
+		return nil, cmp.Or[error](check(data, walkDepthMax), explainSyntax(data, err))
 	}
 	return out, nil
-}
-
-func errorOr(err, otherwise error) error {
-	if err != nil {
-		return err
-	}
-	return otherwise
 }
 
 // A scanner is a pooled decoder that reads data in place.

@@ -81,7 +81,7 @@ func Decode(data []byte, v any) error {
 	}
 	if err := json.Unmarshal(data, v, decodeOptions); err != nil {
 		// Broken syntax explains more than the wrong type that it may look like.
-		return errorOr(check(data, requestDepthMax), explainMismatch(data, err))
+		return cmp.Or[error](check(data, requestDepthMax), explainMismatch(data, err))
 	}
 	if jsontext.Value(data).Kind() == 'n' && reflect.TypeOf(v).Elem().Kind() == reflect.Struct {
 		return &Error{Problem: "expected an object, found null"}

@@ -1,0 +1,55 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"example.com/amends/internal/durable"
+	"example.com/amends/internal/rules"
+	"example.com/amends/internal/tenant"
+)
+
+// TokenFile is where a tenant's first operator finds their token.
+func (f Folder) TokenFile(tenant string) string {
+	if tenant == DefaultTenant {
+		return f.path("operator.token")
+	}
+	return f.path("tenants", tenant, "operator.token")
+}
+
+// OperatorToken reads TokenFile.
+func (f Folder) OperatorToken(tenant string) (string, error) {
+	text, err := os.ReadFile(f.TokenFile(tenant))
+	return strings.TrimSpace(string(text)), err
+}
+
+// provideOperator makes sure that the token file opens the ledger. The file is
+// written first: after a crash in between it is not valid, and so is made anew.
+func (s *Server) provideOperator(ctx context.Context, name string, t *tenant.Tenant) error {
+	path := s.folder.TokenFile(name)
+	if old, err := s.folder.OperatorToken(name); err == nil {
+		if holder, ok := t.Authenticate(old); ok && holder.Role == rules.RoleOperator {
+			return os.Chmod(path, 0o600)
+		}
+	}
+	if t.Stopped() != nil { // it could not tell, and the token may be good
+		return nil //nolint:nilerr // the tenant reports its own fault
+	}
+	token, hash := tenant.NewToken(name)
+	if err := durable.WriteFile(path, []byte(token+"\n")); err != nil {
+		return fmt.Errorf("write the operator's token: %w", err)
+	}
+	if s.node != nil {
+		if err := s.node.mirror.keys.Put(ctx, name+"/"+sharedToken, []byte(token+"\n")); err != nil {
+			return err
+		}
+	}
+	holder := rules.Principal{Role: rules.RoleOperator, Name: "operator", TokenHash: hash}
+	if _, err := t.Do(ctx, rules.CreateToken{Holder: holder, Replace: true}); err != nil {
+		return fmt.Errorf("record the operator's token: %w", err)
+	}
+	s.log.Info().Str("tenant", name).Str("file", path).Msg("wrote a new operator token")
+	return nil
+}
