@@ -2,8 +2,8 @@
 // JSON of the API, which docs/api.md describes.
 //
 // A Client never sends a request twice. When a call returns an error that is
-// not an [*Error], or one with the code "unsettled", the request may have been
-// taken: give intents and undos a key, and send the same again to find out.
+// not an [*Error], or one with the code "unsettled" or "internal", the request may
+// have been taken: give intents and undos a key, and send the same again to find out.
 package client
 
 import (

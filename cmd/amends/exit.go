@@ -63,7 +63,7 @@ func stopOutcome(r *client.Receipt) error {
 // inDoubt reports whether a request that gave an error may have been taken all the same.
 func inDoubt(err error) bool {
 	if rejection, ok := errors.AsType[*client.Error](err); ok {
-		return rejection.Code == "unsettled"
+		return rejection.Code == "unsettled" || rejection.Code == "internal"
 	}
 	return err != nil && !neverSent(err)
 }

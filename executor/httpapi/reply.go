@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 
+	"example.com/amends/internal/declared"
 	"example.com/amends/internal/expr"
 	"example.com/amends/internal/userjson"
 )
@@ -42,7 +43,7 @@ func readBody(response *http.Response) ([]byte, error) {
 		return nil, fmt.Errorf("the body broke off: %w", err)
 	}
 	if len(raw) > replyBytesMax {
-		return nil, fmt.Errorf("the body is longer than %d MiB", replyBytesMax>>20)
+		return nil, &declared.OversizeError{Err: fmt.Errorf("the body is longer than %d MiB", replyBytesMax>>20)}
 	}
 	if len(raw) == 0 {
 		return []byte("null"), nil
