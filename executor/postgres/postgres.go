@@ -29,11 +29,14 @@ const (
 	rowBytesMax     = 8 << 20            // of one row as JSON, and of all that a statement returns
 	messageBytesMax = 4*rowBytesMax + 64 // of the protocol: a stored outcome holds a row three times
 	conflictsMax    = 100                // that one answer lists
+
+	ignoreParameter = "amends_ignore" // of the URL; the database never sees it
 )
 
 type database struct {
 	name     string
 	tables   []string
+	ignored  []string // COLUMN or TABLE.COLUMN: what a trigger may keep from going back
 	pool     *pgxpool.Pool
 	secrets  *strings.Replacer
 	declared target.Target // gives declared statements their meaning
@@ -67,9 +70,11 @@ func Open(name string, conn catalog.Connection) (target.Target, error) {
 	c.ConnectTimeout, c.MaxProtocolMessageBodyLen = cmp.Or(c.ConnectTimeout, connectTimeout), messageBytesMax
 	c.RuntimeParams["client_encoding"] = "UTF8"
 	c.RuntimeParams["application_name"] = cmp.Or(c.RuntimeParams["application_name"], "amends")
+	ignored := strings.Split(c.RuntimeParams[ignoreParameter], ",")
+	delete(c.RuntimeParams, ignoreParameter)
 
 	db := &database{
-		name: name, tables: conn.Tables, holder: rand.Text(),
+		name: name, tables: conn.Tables, ignored: ignored, holder: rand.Text(),
 		secrets: striker(c.Password, conn.Secrets), declared: declared.New(statements{}, conn.Secrets),
 	}
 	if db.pool, err = pgxpool.NewWithConfig(context.Background(), config); err != nil {

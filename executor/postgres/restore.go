@@ -37,7 +37,7 @@ func (tx *tx) restore(r target.Request) (target.Outcome, error) {
 	if err != nil {
 		return target.Outcome{}, v.obstacle(err, found)
 	}
-	overridden, err := v.account(written, r.Force)
+	overridden, err := v.account(found, written, r.Force)
 	if err != nil {
 		return target.Outcome{}, err
 	}
@@ -93,7 +93,7 @@ func (v *reversal) reinsert(values row) (err error) {
 		return err
 	}
 	mended, err := v.update(v.table, v.now, values.only(wrong))
-	spoils := func(name string) bool { return !slices.Contains(wrong, name) && !v.isStamp(name) }
+	spoils := func(name string) bool { return !slices.Contains(wrong, name) && !v.isBookkeeping(name) }
 	if err == nil && len(values.only(wrong).differences(mended)) < len(wrong) && !slices.ContainsFunc(values.differences(mended), spoils) {
 		v.now = mended
 		return nil
@@ -106,20 +106,35 @@ func (v *reversal) isStamp(name string) bool {
 	return c.isTime()
 }
 
-// account returns the columns in which a trigger overrode what was written. The
-// database may keep its timestamps, and what it had set itself; anything else is not a restore.
-func (v *reversal) account(written row, force bool) ([]string, error) {
+// isBookkeeping reports whether a column is the database's to keep: a timestamp, or one that the target ignores.
+func (v *reversal) isBookkeeping(name string) bool {
+	return v.isStamp(name) || slices.Contains(v.ignored, name) || slices.Contains(v.ignored, v.table.label+"."+name)
+}
+
+// account returns the columns in which a trigger overrode what was written. The database
+// may keep its bookkeeping, unless an update set that itself; anything else is not a restore.
+func (v *reversal) account(found, written row, force bool) ([]string, error) {
 	overridden := written.differences(v.now)
 	var lost []string
 	for _, name := range overridden {
-		if v.owns(name) && !v.isStamp(name) {
+		if !v.isBookkeeping(name) || found != nil && v.owns(name) {
 			lost = append(lost, name)
 		} else if _, err := v.query(insertKey, v.standIn(name, written), []byte(v.holder)); err != nil {
 			return nil, err
 		}
 	}
+	if found != nil && v.now != nil {
+		// The write back may also set off a trigger on a column that it left alone.
+		astray := v.before.differences(v.now)
+		for _, name := range v.stored(found).differences(v.now) {
+			if written.get(name) == nil && slices.Contains(astray, name) && !v.isBookkeeping(name) {
+				lost, overridden = append(lost, name), append(overridden, name)
+			}
+		}
+	}
 	if len(lost) > 0 && !force {
-		return nil, &conflictError{v.at(lost, v.now, "a trigger changes the old value when it is written back, so nothing was written; keep this step, and set it by hand")}
+		return nil, &conflictError{v.at(lost, v.now, "a trigger keeps this column from going back, so nothing was written; "+
+			"keep this step, or force the undo and set the column by hand. Name a mere counter in the URL's "+ignoreParameter)}
 	}
 	return overridden, nil
 }

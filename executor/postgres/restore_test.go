@@ -1,6 +1,7 @@
 package postgres_test
 
 import (
+	"net/url"
 	"strings"
 	"testing"
 
@@ -111,6 +112,13 @@ func trigger(when, body string) string {
 func TestStampsDoNotBlockUnwinding(t *testing.T) {
 	s := newShop(t, "items", items+`ALTER TABLE items ADD created timestamptz, ADD updated timestamptz, ADD version int DEFAULT 1;`+
 		trigger("BEFORE UPDATE", `NEW.updated = clock_timestamp(); NEW.version = OLD.version + 1`))
+	_, o := s.TryUndo(s.setItem(`"qty":2`), false)
+	equal(t, "the conflicts of a counter that is not ignored", targettest.Places(o.Conflicts), []string{"db/items/1 /version"})
+	address, err := url.Parse(s.URL())
+	equal(t, "the URL's fault", err, nil)
+	address.RawQuery = strings.TrimPrefix(address.RawQuery+"&amends_ignore=other,items.version", "&")
+	s.Driver = open(t, address.String(), "items")
+
 	effects := []target.Effect{s.Do("db.insert", `{"table":"items","row":{}}`)}
 	for _, qty := range []int{2, 2, 3} {
 		effects = append(effects, s.Do("db.update", `{"table":"items","key":{"id":2},"set":{"qty":%d}}`, qty))
@@ -147,6 +155,30 @@ func TestTriggersThatChangeTheRow(t *testing.T) {
 	equal(t, "the conflicts", targettest.Places(o.Conflicts), []string{"db/items/1 /name"})
 	s.refuses("did something else", "db.delete", `{"table":"items","key":{"id":1}}`)
 	equal(t, "the row", s.dump("items"), hashed)
+}
+
+func TestWhatATriggerKeepsIsNotRestored(t *testing.T) {
+	for _, c := range []struct{ body, set, outside, column string }{
+		{`NEW.expires = greatest(OLD.expires, NEW.expires)`, `"expires":"2030-01-01T00:00:00Z"`, "", "expires"},
+		{`IF NEW.name <> OLD.name THEN NEW.credit = OLD.credit + 10; END IF`, `"name":"chai"`, "", "credit"},
+		{`IF NEW.name <> OLD.name THEN NEW.credit = OLD.credit + 10; END IF`, `"name":"chai"`, `UPDATE items SET credit = 15`, "credit"},
+		{`IF NEW.name = 'tea' THEN NEW.credit = OLD.credit + 10; END IF`, `"name":"chai"`, "", "credit"},
+	} {
+		s := newShop(t, "items", items+`ALTER TABLE items ADD expires timestamptz DEFAULT '2020-01-01Z', ADD credit int DEFAULT 0;`+
+			trigger("BEFORE UPDATE", c.body))
+		e := s.setItem(c.set)
+		if c.outside != "" {
+			s.SQL(c.outside)
+		}
+		left := s.dump("items")
+		_, o := s.TryUndo(e, false)
+		s.Want(target.Failed, o, "conflict")
+		equal(t, "the conflicts of "+c.body, targettest.Places(o.Conflicts), []string{"db/items/1 /" + c.column})
+		equal(t, "the row", s.dump("items"), left)
+		_, o = s.TryUndo(e, true)
+		s.Want(target.Applied, o, "")
+		equal(t, "what the forced restore reports", at(o.Result, "/set_by_trigger"), `["`+c.column+`"]`)
+	}
 }
 
 func TestRefusalsSayWhy(t *testing.T) {

@@ -240,6 +240,49 @@ func TestMemoryCatalog(t *testing.T) {
 	equal(t, "conflicts of an entity that has gained a relation", len(d.InTheWay(created)), 1)
 }
 
+func TestWhatTookAFilesPlaceIsAConflict(t *testing.T) {
+	root := realDir(t)
+	plant(t, root, map[string]string{"cfg": "v1", "edited": "v1", "a": "v2", "m": "mine", "dir/x": "x", "other": "v2"})
+	d := open(t, mcptest.Filesystem(t, root), nil)
+	link := func(path string) { check(t, os.Symlink("other", path)) }
+	for _, test := range []struct {
+		tool, args, path string
+		replace          func(path string)
+	}{
+		{"write_file", `{"path":"cfg","content":"v2"}`, "cfg", link},
+		{"write_file", `{"path":"new","content":"v2"}`, "new", link},
+		{"edit_file", `{"path":"edited","edits":[{"oldText":"1","newText":"2"}]}`, "edited", link},
+		{"move_file", `{"source":"a","destination":"a2"}`, "a2", link},
+		{"move_file", `{"source":"m","destination":"m2"}`, "m2", func(string) { plant(t, root, map[string]string{"m2": "ours"}) }},
+		{"move_file", `{"source":"dir","destination":"dir2"}`, "dir2", func(path string) { check(t, os.Mkdir(path, 0o755)) }},
+	} {
+		e := d.Do("filesystem."+test.tool, "%s", test.args)
+		equal(t, "conflicts right after "+test.args, len(d.InTheWay(e)), 0)
+		check(t, os.RemoveAll(filepath.Join(root, test.path)))
+		test.replace(filepath.Join(root, test.path))
+		equal(t, "conflicts of "+test.args, len(d.InTheWay(e)), 1)
+	}
+}
+
+func TestDeletingACredentialIsIrreversible(t *testing.T) {
+	dir := t.TempDir()
+	plant(t, dir, map[string]string{"memory.jsonl": `{"type":"entity","name":"a","entityType":"t","observations":["key [struck by amends]","plain"]}
+{"type":"relation","from":"b","to":"c","relationType":"[struck by amends]"}`})
+	d := open(t, mcptest.Memory(t), map[string]string{"MEMORY_FILE_PATH": filepath.Join(dir, "memory.jsonl")})
+	for _, test := range []struct {
+		tool, args string
+		class      events.Class
+	}{
+		{"delete_entities", `{"entityNames":["a"]}`, events.Irreversible},
+		{"delete_entities", `{"entityNames":["b"]}`, events.Irreversible},
+		{"delete_relations", `{"relations":[{"from":"b","to":"c","relationType":"[struck by amends]"}]}`, events.Irreversible},
+		{"delete_observations", `{"deletions":[{"entityName":"a","observations":["key hunter2"]}]}`, events.Irreversible},
+		{"delete_observations", `{"deletions":[{"entityName":"a","observations":["plain"]}]}`, events.Reversible},
+	} {
+		equal(t, "the class of "+test.args, classOf(d, d.Request("memory."+test.tool, "%s", test.args)), test.class)
+	}
+}
+
 func TestUnknownServersCatalog(t *testing.T) {
 	survey, err := wrap.Command{Words: append(mcptest.NewOdd(t).Command, "${{ env.HOME }}"), Dir: t.TempDir()}.Survey(t.Context())
 	check(t, err)

@@ -36,6 +36,13 @@ const (
 var incidental = regexp.MustCompile(`^(_|PWD|OLDPWD|PATH|SHLVL|COLUMNS|LINES|DISPLAY|WINDOWID|STY|COLORTERM|INVOCATION_ID|JOURNAL_STREAM|SECURITYSESSIONID|` +
 	`(TERM|ITERM|TMUX|SSH|GPG|DBUS|XDG_SESSION|WAYLAND|GNOME|KITTY|WEZTERM|VSCODE|CLAUDE_CODE|XPC|__CF).*)$`)
 
+// needed variables are all that a known server is given: the basics, and the settings of Node, npm and proxies.
+var needed = regexp.MustCompile(`^(HOME|LANG|LC_ALL|LOGNAME|PATH|SHELL|TERM|TMPDIR|TZ|USER|` + memoryFileVariable + `|` +
+	`NODE_(OPTIONS|PATH|EXTRA_CA_CERTS|USE_ENV_PROXY|USE_SYSTEM_CA)|SSL_CERT_(FILE|DIR)|NVM_DIR|VOLTA_HOME|(?i:npm_config_.*|(https?|all|no)_proxy))$`)
+
+// local programs run a server on this machine's own paths, as a container or a remote shell does not.
+var local = regexp.MustCompile(`^(node|nodejs|npx|npm|pnpm|pnpx|yarn|bun|bunx|mcp-server-(filesystem|memory))$`)
+
 // A Command is an MCP server as its client would have started it.
 type Command struct {
 	Words []string
@@ -133,6 +140,9 @@ func targetName(l mcpserver.Listing, taken func(string) bool) string {
 // identity is the same for two runs that work on the same thing with the same
 // authority. For an unknown server, any variable may decide either.
 func (s *Survey) identity(kind string, askAll bool) string {
+	if kind != "" && local.MatchString(filepath.Base(s.Words[0])) {
+		return digest(append([]string{kind}, s.subject(kind)...))
+	}
 	settings := maps.Clone(s.Env)
 	maps.DeleteFunc(settings, func(name, _ string) bool {
 		return kind == Filesystem || kind == Memory && name != memoryFileVariable || incidental.MatchString(name)
@@ -143,6 +153,53 @@ func (s *Survey) identity(kind string, askAll bool) string {
 		Settings     map[string]string
 		AskAll       bool
 	}{s.Words, s.roots, s.Dir, settings, askAll && kind == ""})
+}
+
+// subject names what a known server works on, however its command spells that.
+func (s *Survey) subject(kind string) (names []string) {
+	file := s.Env[memoryFileVariable]
+	switch {
+	case kind == Filesystem:
+		// Their order counts: it decides where a relative path leads.
+		for _, root := range s.roots {
+			if root = resolved(root); !slices.Contains(names, root) {
+				names = append(names, root)
+			}
+		}
+		return names
+	case filepath.IsAbs(file):
+		// A link in the file's own place is not followed: the server's first write replaces it.
+		return []string{filepath.Join(resolved(filepath.Dir(file)), filepath.Base(file))}
+	}
+	// The file lies beside the server's own code, which only the command names.
+	for _, word := range s.Words[1:] {
+		if path := s.path(word); exists(path) {
+			word = resolved(path)
+		}
+		names = append(names, word)
+	}
+	return append(names, s.Words[0], filepath.Clean(file))
+}
+
+func (c Command) path(word string) string {
+	if filepath.IsAbs(word) {
+		return word
+	}
+	return filepath.Join(c.Dir, word)
+}
+
+func resolved(path string) string {
+	if followed, err := filepath.EvalSymlinks(path); err == nil {
+		return followed
+	}
+	return filepath.Clean(path)
+}
+
+// environment returns the variables that are stored for the server, and passed to it.
+func (c Command) environment(kind string) map[string]string {
+	env := maps.Clone(c.Env)
+	maps.DeleteFunc(env, func(name, _ string) bool { return kind != "" && !needed.MatchString(name) })
+	return env
 }
 
 func digest(value any) string {

@@ -31,6 +31,30 @@ type entry struct {
 	Kind     string    `json:"kind,omitempty"`
 	Written  string    `json:"written"` // a digest of the catalog as wrap wrote it
 	Used     time.Time `json:"used"`
+	Launch   *launch   `json:"launch,omitempty"`
+}
+
+// A launch is how a known server was first started. Later clients leave it so:
+// another command would be another address, with a second process and no undo of earlier steps.
+type launch struct {
+	Words      []string `json:"words"`
+	Dir        string   `json:"dir"`
+	MemoryFile string   `json:"memory_file,omitempty"`
+	Needs      []string `json:"needs"` // the folder, and the paths among the words
+}
+
+func launchOf(c Command) *launch {
+	l := &launch{Words: c.Words, Dir: c.Dir, MemoryFile: c.Env[memoryFileVariable], Needs: []string{c.Dir}}
+	for _, word := range c.Words {
+		if path := c.path(word); exists(path) {
+			l.Needs = append(l.Needs, path)
+		}
+	}
+	return l
+}
+
+func (l *launch) works() bool {
+	return l != nil && !slices.ContainsFunc(l.Needs, func(path string) bool { return !exists(path) })
 }
 
 // A shelf is the folder of wrapped servers. It is changed only under the ledger's turn.
@@ -104,14 +128,28 @@ func (s shelf) enrol(survey *Survey, config string, askAll, serving bool) (*Wrap
 	}
 	w.compare(survey, kind)
 
+	e := entry{Identity: identity, Kind: kind, Written: entries[name].Written, Used: time.Now()}
+	command := survey.Command
+	command.Env = command.environment(kind)
+	if kind != "" {
+		if e.Launch = entries[name].Launch; !e.Launch.works() {
+			e.Launch = launchOf(command)
+		}
+		if !slices.Equal(e.Launch.Words, command.Words) {
+			w.Notes = append(w.Notes, fmt.Sprintf("the same data was first wrapped with another command, which goes on serving it: see %s", s.path(name, ".yaml")))
+		}
+		if command.Words, command.Dir = e.Launch.Words, e.Launch.Dir; kind == Memory && e.Launch.MemoryFile != "" {
+			command.Env[memoryFileVariable] = e.Launch.MemoryFile
+		}
+	}
+
 	// A running ledger would answer a new environment with a second process.
 	if envFile := s.path(name, ".env.json"); !serving || !exists(envFile) {
-		if err := writeJSON(envFile, survey.Env); err != nil {
+		if err := writeJSON(envFile, command.Env); err != nil {
 			return nil, err
 		}
 	}
-	e := entry{Identity: identity, Kind: kind, Written: entries[name].Written, Used: time.Now()}
-	text := draft{Command: survey.Command, listing: pinned, target: name, envFile: name + ".env.json", askAll: askAll}.text()
+	text := draft{Command: command, listing: pinned, target: name, envFile: name + ".env.json", askAll: askAll}.text()
 	if err := s.write(w, &e, text); err != nil {
 		return nil, err
 	}

@@ -182,6 +182,35 @@ func TestSeveralAtOnce(t *testing.T) {
 	equal(t, "the folder at the end", len(tree(t, root)), 1)
 }
 
+func TestOneServerFromSeveralFolders(t *testing.T) {
+	u, root := newUser(t), realDir(t)
+	alias := filepath.Join(t.TempDir(), "alias")
+	check(t, os.Symlink(root, alias))
+	var clients []*mcptest.Client
+	for i, spelt := range []string{root, alias} {
+		for _, words := range [][]string{mcptest.Memory(t), mcptest.Filesystem(t, spelt)} {
+			env := u.env("MEMORY_FILE_PATH="+spelt+"/memory.jsonl", "AWS_SECRET_ACCESS_KEY=unrelated", "npm_config_offline=true")
+			inFolder := []string{"sh", "-c", `cd "$0" && exec "$@"`, t.TempDir(), rig.Binary(t), "wrap", "--"}
+			clients = append(clients, mcptest.Connect(t, env, append(inFolder, words...)...))
+		}
+		clients[2*i].Call("create_entities", `{"entities":[{"name":"e%d","entityType":"t","observations":[]}]}`, i)
+		clients[2*i+1].Call("write_file", `{"path":"a","content":"%d"}`, i)
+	}
+	stored, _ := filepath.Glob(filepath.Join(u.data.Wrapped(), "*.env.json"))
+	equal(t, "the servers", len(stored), 2)
+	for _, path := range stored {
+		text, err := os.ReadFile(path)
+		check(t, err)
+		contains(t, path, string(text), "npm_config_offline")
+		equal(t, "an unrelated credential in "+path, strings.Contains(string(text), "AWS_"), false)
+	}
+	u.run(0, "undo", "--last", "4")
+	equal(t, "the folder", tree(t, root), map[string]string{".": "a folder", "memory.jsonl": ""})
+	for _, c := range clients {
+		c.Close()
+	}
+}
+
 func TestUnknownServer(t *testing.T) {
 	const token, opaque = "ODD_TOKEN=hunter2-hunter2", "HANDLE=Zq81kfAs0dLw93hGx7Vb"
 	u, odd := newUser(t), mcptest.NewOdd(t)

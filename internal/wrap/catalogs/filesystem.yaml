@@ -41,6 +41,37 @@ x-parts:
       tool: list_directory
       pin: *pin_list_directory
       args: {path: "${{ args.path + (before.info != null && before.info.directory ? '/.amends-probe' : '') }}"}
+  # These are compared, so a symlink that has since taken a path's place is a conflict.
+  still: &still
+    found: >-
+      reply.status == 422 && reply.body.matches("^E(NOENT|NOTDIR): [a-z ]+, scandir '")
+    value: >-
+      reply.status == 200 ? 'a folder'
+      : reply.body.substring(reply.body.indexOf("'") + 1, size(reply.body) - (reply.body.endsWith("/.amends-probe'") ? 15 : 1))
+  read_real_path: &read_real_path
+    <<: *still
+    name: real_path
+    call:
+      tool: list_directory
+      pin: *pin_list_directory
+      args: {path: "${{ before.path + (before.info != null && before.info.directory ? '/.amends-probe' : '') }}"}
+  # What was moved is known by its content or its listing, since an undone write leaves new times.
+  # Only a file over 256 KiB is known by its time.
+  moved: &moved
+    absent: *missing
+    value: >-
+      [reply.body.structuredContent.content.split('\n')].map(lines, 'isDirectory: true' in lines ? {'directory': true, 'size': 0}
+      : {'directory': false, 'size': int(lines[0].substring(6)), 'modified': int(lines[0].substring(6)) > 262144 ? lines[2].substring(10) : ''})[0]
+  content: &content
+    when: before.source_info != null && !before.source_info.directory && before.source_info.size <= 262144
+    absent: *missing
+    found: reply.status == 422
+    value: "reply.status == 200 ? reply.body.structuredContent.content : 'unreadable'"
+  listing: &listing
+    when: before.source_info != null && before.source_info.directory
+    absent: *missing
+    found: reply.status == 422
+    value: "reply.status == 200 ? reply.body.structuredContent.content : 'unreadable'"
   # The server cannot delete, so what a step created is moved here.
   read_trash: &read_trash
     name: trash
@@ -79,7 +110,7 @@ capabilities:
     class: reversible
     cannot_undo: *unrestorable
     resources: [{name: files, path: before.path}]
-    reads: [*read_info, *read_path, *read_trash, *read_file]
+    reads: [*read_info, *read_path, *read_trash, *read_real_path, *read_file]
     retry: lookup
     lookup:
       call: *text_call
@@ -112,7 +143,7 @@ capabilities:
     class: reversible
     cannot_undo: *unrestorable
     resources: [{name: files, path: before.path}]
-    reads: [*read_info, *read_path, *read_file]
+    reads: [*read_info, *read_path, *read_real_path, *read_file]
     retry: lookup
     lookup:
       call: *text_call
@@ -152,8 +183,25 @@ capabilities:
           tool: list_directory
           pin: *pin_list_directory
           args: {path: "${{ args.destination + (before.destination_info != null && before.destination_info.directory ? '/.amends-probe' : '') }}"}
-      - {<<: *info, name: from, call: {tool: get_file_info, pin: *pin_get_file_info, args: {path: "${{ before.source }}"}}}
-      - {<<: *info, name: to, call: {tool: get_file_info, pin: *pin_get_file_info, args: {path: "${{ before.destination }}"}}}
+      - {<<: *moved, name: from, call: {tool: get_file_info, pin: *pin_get_file_info, args: {path: "${{ before.source }}"}}}
+      - {<<: *moved, name: to, call: {tool: get_file_info, pin: *pin_get_file_info, args: {path: "${{ before.destination }}"}}}
+      - {<<: *content, name: from_content, call: {tool: read_text_file, pin: *pin_read_text_file, args: {path: "${{ before.source }}"}}}
+      - {<<: *content, name: to_content, call: {tool: read_text_file, pin: *pin_read_text_file, args: {path: "${{ before.destination }}"}}}
+      - {<<: *listing, name: from_listing, call: {tool: list_directory, pin: *pin_list_directory, args: {path: "${{ before.source }}"}}}
+      - {<<: *listing, name: to_listing, call: {tool: list_directory, pin: *pin_list_directory, args: {path: "${{ before.destination }}"}}}
+      - <<: *still
+        name: real_source
+        call:
+          tool: list_directory
+          pin: *pin_list_directory
+          args: {path: "${{ before.source + (before.source_info != null && before.source_info.directory ? '/.amends-probe' : '') }}"}
+      - <<: *still
+        name: real_destination
+        when: before.source_info != null && before.destination_info == null
+        call:
+          tool: list_directory
+          pin: *pin_list_directory
+          args: {path: "${{ before.destination + (before.source_info.directory ? '/.amends-probe' : '') }}"}
     retry: lookup
     lookup:
       call: {tool: get_file_info, pin: *pin_get_file_info, args: {path: "${{ before.destination }}"}}
@@ -184,6 +232,10 @@ capabilities:
         value: >-
           lists.range(size(before.path.split('/')) - 1).map(i, before.path.split('/').slice(0, i + 2).join('/'))
           .filter(folder, ('\n' + reply.body.structuredContent.content).contains('\n' + folder + ': Error - ENOENT:'))[0]
+      - <<: *still
+        name: real_top
+        when: before.top != null
+        call: {tool: list_directory, pin: *pin_list_directory, args: {path: "${{ before.top }}/.amends-probe"}}
       - name: tree
         when: before.top != null
         call: {tool: directory_tree, pin: *pin_directory_tree, args: {path: "${{ before.top }}"}}

@@ -33,6 +33,8 @@ x-parts:
     - {each: "size(args.relations) > 32 ? [] : args.relations", name: "graph/${{ item.from }}"}
     - {each: "size(args.relations) > 32 ? [] : args.relations", name: "graph/${{ item.to }}"}
     - {each: "size(args.relations) > 32 ? [1] : []", name: graph}
+  unrestorable: &unrestorable >-
+    What it touches holds one of the server's credentials, which is not recorded and so cannot be put back.
   confirmed: &confirmed >-
     {'content': [{'type': 'text', 'text': 'Done. The reply was lost, and the change was confirmed by reading.'}]}
 
@@ -45,6 +47,7 @@ capabilities:
   TARGET.create_entities:
     <<: *tool_create_entities
     class: reversible
+    cannot_undo: *unrestorable
     resources:
       - {each: "size(args.entities) > 64 ? [] : args.entities", name: "graph/${{ item.name }}"}
       - {each: "size(args.entities) > 64 ? [1] : []", name: graph}
@@ -66,14 +69,18 @@ capabilities:
         ![before.entities.map(e, e.name)].all(stored, args.entities.all(e, e.name in stored))
       result: *confirmed
     inverse:
-      - op: TARGET.delete_entities
-        each: "[before.entities.map(e, e.name)].map(old, args.entities.map(e, e.name).filter(name, !(name in old))).filter(names, size(names) > 0)"
-        args: {entityNames: "${{ item }}"}
-      - {op: TARGET.create_relations, each: "[before.relations].filter(old, size(old) > 0)", args: {relations: "${{ item }}"}}
+      when: >-
+        !json.encode(before.relations).contains('[struck by amends]')
+      calls:
+        - op: TARGET.delete_entities
+          each: "[before.entities.map(e, e.name)].map(old, args.entities.map(e, e.name).filter(name, !(name in old))).filter(names, size(names) > 0)"
+          args: {entityNames: "${{ item }}"}
+        - {op: TARGET.create_relations, each: "[before.relations].filter(old, size(old) > 0)", args: {relations: "${{ item }}"}}
 
   TARGET.delete_entities:
     <<: *tool_delete_entities
     class: reversible
+    cannot_undo: *unrestorable
     resources:
       - {each: "size(args.entityNames) > 64 ? [] : args.entityNames", name: "graph/${{ item }}"}
       - {each: "size(args.entityNames) > 64 ? [1] : []", name: graph}
@@ -97,11 +104,14 @@ capabilities:
         before.relations.all(r, r in reply.body.structuredContent.relations)
       result: *confirmed
     inverse:
-      - op: TARGET.create_entities
-        each: "[before.entities].filter(old, size(old) > 0)"
-        args:
-          entities: "${{ item.map(e, {'name': e.name, 'entityType': e.entityType, 'observations': e.observations}) }}"
-      - {op: TARGET.create_relations, each: "[before.relations].filter(old, size(old) > 0)", args: {relations: "${{ item }}"}}
+      when: >-
+        !json.encode(before.entities).contains('[struck by amends]') && !json.encode(before.relations).contains('[struck by amends]')
+      calls:
+        - op: TARGET.create_entities
+          each: "[before.entities].filter(old, size(old) > 0)"
+          args:
+            entities: "${{ item.map(e, {'name': e.name, 'entityType': e.entityType, 'observations': e.observations}) }}"
+        - {op: TARGET.create_relations, each: "[before.relations].filter(old, size(old) > 0)", args: {relations: "${{ item }}"}}
 
   TARGET.create_relations:
     <<: *tool_create_relations
@@ -125,6 +135,7 @@ capabilities:
   TARGET.delete_relations:
     <<: *tool_delete_relations
     class: reversible
+    cannot_undo: *unrestorable
     resources: *ends
     reads: [*relations]
     ensure: size(after.relations) == 0
@@ -135,7 +146,10 @@ capabilities:
       absent: size(before.relations) > 0 && before.relations.all(r, r in reply.body.structuredContent.relations)
       result: *confirmed
     inverse:
-      - {op: TARGET.create_relations, each: "[before.relations].filter(old, size(old) > 0)", args: {relations: "${{ item }}"}}
+      when: >-
+        !json.encode(before.relations).contains('[struck by amends]')
+      calls:
+        - {op: TARGET.create_relations, each: "[before.relations].filter(old, size(old) > 0)", args: {relations: "${{ item }}"}}
 
   # Where a name is stored twice, the server changes the first.
   TARGET.add_observations:
@@ -167,6 +181,7 @@ capabilities:
   TARGET.delete_observations:
     <<: *tool_delete_observations
     class: reversible
+    cannot_undo: *unrestorable
     resources:
       - {each: "size(args.deletions) > 64 ? [] : args.deletions", name: "graph/${{ item.entityName }}"}
       - {each: "size(args.deletions) > 64 ? [1] : []", name: graph}
@@ -186,8 +201,13 @@ capabilities:
         args.deletions.exists(d, before.entities.exists(e, e.name == d.entityName && e.observations.exists(c, c in d.observations)))
       result: *confirmed
     inverse:
-      - op: TARGET.add_observations
-        args:
-          observations: >-
-            ${{ args.deletions.filter(d, before.entities.exists(e, e.name == d.entityName)).map(d, {'entityName': d.entityName,
-            'contents': before.entities.filter(e, e.name == d.entityName)[0].observations.filter(c, c in d.observations)}) }}
+      when: >-
+        !json.encode(before.entities).contains('[struck by amends]') ||
+        args.deletions.all(d, before.entities.exists(e, e.name == d.entityName &&
+        d.observations.all(c, c in e.observations && !c.contains('[struck by amends]'))))
+      calls:
+        - op: TARGET.add_observations
+          args:
+            observations: >-
+              ${{ args.deletions.filter(d, before.entities.exists(e, e.name == d.entityName)).map(d, {'entityName': d.entityName,
+              'contents': before.entities.filter(e, e.name == d.entityName)[0].observations.filter(c, c in d.observations)}) }}
