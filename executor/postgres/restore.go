@@ -119,7 +119,9 @@ func (v *reversal) account(found, written row, force bool) ([]string, error) {
 	for _, name := range overridden {
 		if !v.isBookkeeping(name) || found != nil && v.owns(name) {
 			lost = append(lost, name)
-		} else if _, err := v.query(insertKey, v.standIn(name, written), []byte(v.holder)); err != nil {
+		}
+		// Unless it is forced, a restore that lost a column is rolled back, and this note with it.
+		if _, err := v.query(insertKey, v.standIn(name, written), []byte(v.holder)); err != nil {
 			return nil, err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"example.com/amends/events"
+	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/expr"
 	"example.com/amends/internal/resource"
 	"example.com/amends/internal/target"
@@ -129,8 +130,16 @@ func (s *State) readsBack(in *Intent) bool {
 }
 
 // restores reports whether a completed inverse was seen to bring back the prior
-// state. An operator's word for it is not that, nor is a counter-action.
+// state. An operator's word for it is not that, nor is a counter-action, nor
+// a forced restore of a row, which accepts whatever the row's triggers make of it.
 func (s *State) restores(in *Intent, st *Step) bool {
+	from, origin := s.origin(in, st)
+	if in.forced() && slices.ContainsFunc(origin.Calls(), func(a Action) bool {
+		c := s.Capability(from, origin, a.Op)
+		return c.BuiltIn && c.Target.Type == catalog.Postgres
+	}) {
+		return false
+	}
 	return !st.Vouched && st.Class != events.Compensable && s.comparable(in, st)
 }
 
