@@ -15,10 +15,10 @@ func (s *State) Apply(e events.Event) error {
 		s.applyToTenant(e)
 		return s.Err()
 	}
-	in := s.Intent(e.Intent)
+	in := s.live[e.Intent]
 	if proposed, ok := e.Body.(*events.IntentProposed); ok && in == nil {
-		in = s.propose(e, proposed)
-	} else if in == nil || in.Final() {
+		in = s.propose(e, proposed) // ids are never reused, so the rows are not searched for it
+	} else if in = s.Intent(e.Intent); in == nil || in.Final() {
 		s.fail(fmt.Errorf("event %d (%s) is of intent %s, which is not live", e.Position, e.Body.Kind(), e.Intent))
 		return s.Err()
 	} else if n, ofStep := stepOf(e.Body); ofStep {

@@ -103,11 +103,11 @@ func (t *lockTable) blocker(in *Intent, names []string) (blocker *Intent, at str
 // deadlocked reports whether a running intent waits, through others, for itself.
 func (t *lockTable) deadlocked(in *Intent) bool {
 	seen := map[*Intent]bool{}
-	for todo := []*Intent{in}; len(todo) > 0 && !seen[in]; todo = todo[1:] {
-		t.inTheWay(todo[0], todo[0].Wanted, func(l *lock, _ string) {
+	for queue := []*Intent{in}; len(queue) > 0 && !seen[in]; queue = queue[1:] {
+		t.inTheWay(queue[0], queue[0].Wanted, func(l *lock, _ string) {
 			if !seen[l.in] {
 				seen[l.in] = true
-				todo = append(todo, l.in)
+				queue = append(queue, l.in)
 			}
 		})
 	}

@@ -236,7 +236,7 @@ func (t *Tenant) begin(ctx context.Context) error {
 	restored := !errors.Is(err, fs.ErrNotExist)
 	_, err = t.writer.Do(ctx, rules.Begin{
 		Ledger: NewID(""), Tenant: t.options.Name, Catalog: t.options.Config.Catalog,
-		Restored: restored, Held: t.options.Brief || t.restoredInCluster(), Shared: t.options.Lease != nil,
+		Restored: restored || t.restoredInCluster(), Held: t.options.Brief, Shared: t.options.Lease != nil,
 	})
 	if err != nil || !restored {
 		return err

@@ -44,7 +44,7 @@ capabilities:
       required: [cents]
       properties: {cents: {type: integer}, card: {secret: true}, how: {type: string}, memo: {type: string}}
     secret: [/result/token]
-    call: {method: POST, path: /charge, body: "${{ args }}"}
+    call: {method: POST, path: /charge, idempotency_header: Idempotency-Key, body: "${{ args }}"}
     retry: lookup
     settle: 1ms
     lookup:
@@ -56,7 +56,7 @@ capabilities:
     class: compensable
     input: {type: object, properties: {card: {secret: true}, how: {type: string}}}
     secret: [/result/token]
-    call: {method: POST, path: /charge, body: "${{ args }}"}
+    call: {method: POST, path: /charge, idempotency_header: Idempotency-Key, body: "${{ args }}"}
     settle: 1ms
     inverse: [{op: shop.note, args: {text: "${{ result.token }}"}}]
   shop.note:
