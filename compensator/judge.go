@@ -86,7 +86,7 @@ func (j *judge) call(ctx context.Context, n int, d done, call events.Call, resou
 		r.Refusal = j.authority.Forbids(root.st.Forward.Op)
 	}
 	if r.Refusal != nil {
-		return r, nil
+		return r, nil //nolint:nilerr // a refusal is a ruling
 	}
 	own := target.Request{Capability: j.v.Capability(d.in, d.st, call.Op), Store: j.desk.Store("")}
 	own.Session, own.Now = j.authority.Session, j.desk.Now().Std()

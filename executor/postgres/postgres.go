@@ -1,6 +1,9 @@
 // Package postgres is the target type for PostgreSQL: built-in capabilities on
 // single rows, and declared statements. Every write commits together with its
 // step key, so that an unknown outcome can be settled exactly.
+//
+// This package serves the amends binary; programs should use the packages
+// client and events.
 package postgres
 
 import (

@@ -54,7 +54,7 @@ type object = map[string]any
 func issue(url, operator, verb string, request object) (reply struct{ Session, Token string }) {
 	body, err := json.Marshal(request)
 	load.Must(err)
-	req, err := http.NewRequest("POST", url+"/v1/"+verb, bytes.NewReader(body))
+	req, err := http.NewRequest(http.MethodPost, url+"/v1/"+verb, bytes.NewReader(body))
 	load.Must(err)
 	req.Header.Set("Authorization", "Bearer "+operator)
 	req.Header.Set("Content-Type", "application/json")

@@ -49,7 +49,7 @@ func main() {
 	load.Must(err)
 	dbos.RegisterWorkflow(ctx, saga)
 	load.Must(dbos.Launch(ctx))
-	defer dbos.Shutdown(ctx, 5*time.Second)
+	defer func() { _ = dbos.Shutdown(ctx, 5*time.Second) }() // the results are printed by then
 
 	load.Run("dbos", func(_ context.Context, in load.Input) (string, error) {
 		h, err := dbos.RunWorkflow(ctx, saga, in, dbos.WithWorkflowID(in.ID))

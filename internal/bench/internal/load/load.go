@@ -105,7 +105,7 @@ func drive(submit Submit, n int, d time.Duration) ([]time.Duration, error) {
 				t := time.Now()
 				got, err := submit(ctx, in)
 				if err != nil || got != want {
-					errs[w] = fmt.Errorf("saga %s: got %q, want %q: %v", in.ID, got, want, err)
+					errs[w] = fmt.Errorf("saga %s: got %q, want %q: %w", in.ID, got, want, err)
 					return
 				}
 				lat[w] = append(lat[w], time.Since(t))
