@@ -58,7 +58,7 @@ func (p Payload) EncodeMsgpack(enc *msgpack.Encoder) error {
 	if p.Blob == nil && p.Seal == nil {
 		return enc.EncodeBytes(p.JSON)
 	}
-	return enc.Encode((*payloadFields)(&p))
+	return enc.Encode(payloadFields(p))
 }
 
 // DecodeMsgpack implements msgpack.CustomDecoder.

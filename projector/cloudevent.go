@@ -3,73 +3,89 @@ package projector
 import (
 	"fmt"
 	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"example.com/amends/events"
 	"example.com/amends/internal/userjson"
 	"example.com/amends/streams"
 )
 
-// A cloudEvent is one message of the EVENTS stream, and one line of an export.
-type cloudEvent struct {
-	SpecVersion string      `json:"specversion"`
-	ID          string      `json:"id"`
-	Source      string      `json:"source"`
-	Type        string      `json:"type"`
-	Subject     string      `json:"subject,omitempty"`
-	Time        events.Time `json:"time"`
-	Kind        string      `json:"kind"`
-	Actor       string      `json:"actor"`
-	Cause       string      `json:"cause,omitempty"`
-	Traceparent string      `json:"traceparent,omitempty"`
-	Frame       string      `json:"frame"`
-	FrameHash   string      `json:"framehash"`
-	Omitted     string      `json:"omitted,omitempty"` // "values" or "data", if the message would be too large
-	Data        events.Body `json:"data,omitempty"`
-}
+// attributesBytes is room for the attributes of most events.
+const attributesBytes = 448
+
+var dataOptions = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false), jsontext.EscapeForJS(false))
 
 // Source names a ledger in its events.
 func Source(tenant, ledger string) string { return "/amends/" + tenant + "/" + ledger }
 
-// JSON returns an event as CloudEvents JSON. It may change e's body.
+// JSON returns an event as CloudEvents JSON: one line of an export. It may change e's body.
 func JSON(source string, frame events.Head, e events.Event) ([]byte, error) {
-	return userjson.Encode(envelope(source, frame, e))
+	return cloudEvent(source, frame, e, "")
 }
 
-func envelope(source string, frame events.Head, e events.Event) *cloudEvent {
+// Message is JSON cut to fit the EVENTS stream: if need be, users' values give
+// way to their sizes, and then the data altogether. The ledger has all of it.
+func Message(source string, frame events.Head, e events.Event) ([]byte, error) {
+	message, err := JSON(source, frame, e)
+	if err == nil && len(message) > streams.FeedMessageBytesMax {
+		events.Walk(e.Body, func(p *events.Payload) {
+			if p.Blob == nil {
+				*p = events.Inline(fmt.Appendf(nil, `{"$omitted_bytes":%d}`, len(p.JSON)))
+			}
+		}, nil)
+		message, err = cloudEvent(source, frame, e, "values")
+	}
+	if err == nil && len(message) > streams.FeedMessageBytesMax {
+		return append(appendAttributes(nil, source, frame, e, "data"), '}'), nil
+	}
+	return message, err
+}
+
+func cloudEvent(source string, frame events.Head, e events.Event, omitted string) ([]byte, error) {
 	switch b := e.Body.(type) {
 	case *events.TokenCreated:
 		b.TokenHash = ""
 	case *events.SessionOpened:
 		b.TokenHash = ""
 	}
-	c := &cloudEvent{
-		SpecVersion: "1.0", ID: strconv.FormatUint(e.Position, 10), Source: source, Type: e.Body.Kind(), Subject: e.Intent, Time: e.Time,
-		Kind: e.Body.Kind(), Actor: e.Actor, Frame: strconv.FormatUint(frame.Seq, 10), FrameHash: frame.Hash, Data: e.Body,
-		Traceparent: e.Traceparent,
+	data, err := json.Marshal(e.Body, dataOptions)
+	if err != nil {
+		return nil, err
 	}
-	if e.Cause != 0 {
-		c.Cause = strconv.FormatUint(e.Cause, 10)
-	}
-	return c
+	out := appendAttributes(make([]byte, 0, attributesBytes+len(data)), source, frame, e, omitted)
+	return append(append(append(out, `,"data":`...), data...), '}'), nil
 }
 
-// Message is JSON cut to fit the EVENTS stream: if need be, users' values give
-// way to their sizes, and then the data altogether. The ledger has all of it.
-func Message(source string, frame events.Head, e events.Event) ([]byte, error) {
-	c := envelope(source, frame, e)
-	message, err := userjson.Encode(c)
-	if err == nil && len(message) > streams.FeedMessageBytesMax {
-		c.Omitted = "values"
-		events.Walk(c.Data, func(p *events.Payload) {
-			if p.Blob == nil {
-				*p = events.Inline(fmt.Appendf(nil, `{"$omitted_bytes":%d}`, len(p.JSON)))
-			}
-		}, nil)
-		message, err = userjson.Encode(c)
+// appendAttributes opens the event's object. Every event has one, and encoding
+// them from a struct would take longer than encoding the data.
+func appendAttributes(out []byte, source string, frame events.Head, e events.Event, omitted string) []byte {
+	text := func(lead, value string) { out = userjson.AppendString(append(out, lead...), value) }
+	number := func(lead string, n uint64) {
+		out = append(strconv.AppendUint(append(append(out, lead...), '"'), n, 10), '"')
 	}
-	if err == nil && len(message) > streams.FeedMessageBytesMax {
-		c.Omitted, c.Data = "data", nil
-		message, err = userjson.Encode(c)
+	number(`{"specversion":"1.0","id":`, e.Position)
+	text(`,"source":`, source)
+	text(`,"type":`, e.Body.Kind())
+	if e.Intent != "" {
+		text(`,"subject":`, e.Intent)
 	}
-	return message, err
+	out = append(e.Time.Std().AppendFormat(append(out, `,"time":"`...), time.RFC3339Nano), '"')
+	text(`,"kind":`, e.Body.Kind())
+	text(`,"actor":`, e.Actor)
+	if e.Cause != 0 {
+		number(`,"cause":`, e.Cause)
+	}
+	if e.Traceparent != "" {
+		text(`,"traceparent":`, e.Traceparent)
+	}
+	number(`,"frame":`, frame.Seq)
+	text(`,"framehash":`, frame.Hash)
+	if omitted != "" {
+		text(`,"omitted":`, omitted)
+	}
+	return out
 }

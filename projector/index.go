@@ -1,7 +1,8 @@
 package projector
 
 import (
-	"fmt"
+	"encoding/binary"
+	"encoding/hex"
 
 	"example.com/amends/events"
 	"example.com/amends/internal/rules"
@@ -38,7 +39,12 @@ type write struct {
 
 type nothing struct{}
 
-func at(prefix string, position uint64) string { return fmt.Sprintf("%s%016x", prefix, position) }
+func at(prefix string, position uint64) string {
+	var number [8]byte
+	var digits [16]byte
+	hex.Encode(digits[:], binary.BigEndian.AppendUint64(number[:0], position))
+	return prefix + string(digits[:])
+}
 
 func labelKey(name, value string) string { return labelPrefix + name + "=" + value + "\x00" }
 

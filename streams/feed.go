@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strconv"
 	"strings"
 	"sync"
@@ -32,8 +33,6 @@ const (
 // in their places. Reset it, and publish them again.
 var ErrFeedAstray = errors.New("the event stream does not match the ledger")
 
-var contentType = []string{"application/cloudevents+json"}
-
 // isKind reports whether kind is words of lower-case letters, digits and _, with dots between.
 func isKind(kind string) bool {
 	for word := range strings.SplitSeq(kind, ".") {
@@ -55,6 +54,7 @@ type Feed struct {
 	disk   *disk
 
 	mu            sync.Mutex
+	header        nats.Header // of the latest message; only one that awaits an answer needs a copy
 	maxAge        time.Duration
 	inFlight      []flight // oldest first
 	inFlightBytes int
@@ -71,7 +71,8 @@ func openFeed(ctx context.Context, js jetstream.JetStream, disk *disk, tenant st
 	if err := checkTenant(tenant); err != nil {
 		return nil, err
 	}
-	f = &Feed{prefix: feedPrefix(tenant), disk: disk}
+	f = &Feed{prefix: feedPrefix(tenant), disk: disk, header: expecting(0)}
+	f.header[positionHeader], f.header["Content-Type"] = []string{""}, []string{"application/cloudevents+json"}
 	if f.source, err = openSource(ctx, js, f.config(feedStream(tenant), 0, false), true); err != nil {
 		return nil, err
 	}
@@ -184,14 +185,13 @@ func (f *Feed) publish(ctx context.Context, position uint64, kind string, messag
 	if f.failed != nil {
 		return f.flush(ctx)
 	}
-	header := expecting(position - 1)
-	header[positionHeader] = []string{strconv.FormatUint(position, 10)}
-	header["Content-Type"] = contentType
-	m := &nats.Msg{Subject: f.prefix + kind, Header: header, Data: message}
-	if !acknowledged && f.source.js.Conn().PublishMsg(m) == nil {
+	f.header[jetstream.ExpectedLastSeqHeader][0] = strconv.FormatUint(position-1, 10)
+	f.header[positionHeader][0] = strconv.FormatUint(position, 10)
+	subject := f.prefix + kind
+	if !acknowledged && f.source.js.Conn().PublishMsg(&nats.Msg{Subject: subject, Header: f.header, Data: message}) == nil {
 		return nil
 	}
-	ack, err := f.source.js.PublishMsgAsync(m)
+	ack, err := f.source.js.PublishMsgAsync(&nats.Msg{Subject: subject, Header: nats.Header(http.Header(f.header).Clone()), Data: message})
 	if err != nil {
 		f.fail(position, err)
 		return f.flush(ctx)

@@ -10,7 +10,7 @@ import (
 	"example.com/amends/events"
 )
 
-// A Batch is one frame, checked against the chain. Its receiver may keep it.
+// A Batch is one frame, checked against the chain. Its receiver may keep it, and must not change it.
 type Batch struct {
 	Head   events.Head // after this frame
 	Events []events.Stored
@@ -65,6 +65,9 @@ func (l *Ledger) read(ctx context.Context, consumer string, head events.Head, la
 }
 
 func (l *Ledger) unpack(ctx context.Context, after events.Head, data []byte) (Batch, error) {
+	if b, ok := l.recent.find(after, data); ok {
+		return b, nil
+	}
 	f, head, err := after.Next(data)
 	if err != nil {
 		return Batch{}, err
@@ -75,5 +78,9 @@ func (l *Ledger) unpack(ctx context.Context, after events.Head, data []byte) (Ba
 		}
 	}
 	stored, err := f.Split()
-	return Batch{Head: head, Events: stored, Raw: data}, err
+	b := Batch{Head: head, Events: stored, Raw: data}
+	if err == nil && f.Blob == nil {
+		l.recent.keep(after, b)
+	}
+	return b, err
 }

@@ -37,6 +37,7 @@ type Ledger struct {
 	patience              time.Duration // with storage that does not answer
 
 	paces     paces
+	recent    recent
 	appending sync.Mutex // the expected sequence is no fence for pipelined messages
 }
 

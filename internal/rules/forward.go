@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"example.com/amends/events"
 	"example.com/amends/internal/authority"
@@ -171,9 +172,9 @@ func (s *State) bind(in *Intent, st *Step, args []byte) ([]byte, error) {
 // CallKey returns a call's step.key: the same for all its attempts, and for no other call.
 func CallKey(intent string, ref events.Ref) string {
 	if ref.Inverse == 0 {
-		return fmt.Sprintf("%s-%d", intent, ref.Step)
+		return intent + "-" + strconv.Itoa(ref.Step)
 	}
-	return fmt.Sprintf("%s-%d-u%d", intent, ref.Step, ref.Inverse)
+	return intent + "-" + strconv.Itoa(ref.Step) + "-u" + strconv.Itoa(ref.Inverse)
 }
 
 func (m *Machine) question(in *Intent, c candidate, known expr.Vars, now events.Time) authority.Question {

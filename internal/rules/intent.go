@@ -282,10 +282,14 @@ func (st *Step) Action(inverse int) *Action {
 // or in an undo its Inverses. Those of an earlier round count if they applied,
 // because only the first of them found the state that the undo replaced.
 func (st *Step) Calls() []Action {
-	switch {
-	case st.Undoes == nil:
-		return []Action{st.Forward}
-	case st.Round == 0:
+	if st.Undoes == nil {
+		return []Action{st.Forward} // on the caller's stack, as long as Calls is small enough to be inlined
+	}
+	return st.undoCalls()
+}
+
+func (st *Step) undoCalls() []Action {
+	if st.Round == 0 {
 		return st.Inverses
 	}
 	earlier := slices.DeleteFunc(slices.Clone(st.Inverses[:st.Round]), func(a Action) bool { return a.State != ActionApplied })

@@ -43,7 +43,8 @@ const (
 )
 
 func stepKey(intent string, step int) string {
-	return stepPrefix + intent + "/" + strconv.Itoa(100_000_000 + step)[1:]
+	var digits [20]byte
+	return stepPrefix + intent + "/" + string(strconv.AppendInt(digits[:0], int64(100_000_000+step), 10)[1:])
 }
 
 // An Owner is an agent acting for a requester: the unit that shares idempotency
