@@ -1,15 +1,10 @@
 package events
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"reflect"
-	"sync"
-
-	"github.com/vmihailenco/msgpack/v5"
 )
 
 // version is that of every kind so far. Adding a field does not change it.
@@ -124,65 +119,4 @@ func (s *Stored) decodeEnvelope(r *decoder, previous *Stored) error {
 		err = r.Skip()
 	}
 	return err
-}
-
-// Marshal encodes a struct as the ledger does: a msgpack map, keyed by its JSON names.
-func Marshal(v any) ([]byte, error) { return AppendMarshal(nil, v) }
-
-// AppendMarshal appends Marshal(v) to data.
-func AppendMarshal(data []byte, v any) ([]byte, error) {
-	enc := newEncoder()
-	defer enc.release()
-	if err := enc.encode(v); err != nil {
-		return nil, err
-	}
-	return append(data, enc.out.Bytes()...), nil
-}
-
-// Unmarshal reverses Marshal. It is safe on any input, and skips fields that v lacks.
-func Unmarshal(data []byte, v any) error {
-	if err := checkBounds(data, 1); err != nil {
-		return err
-	}
-	dec := newDecoder(data)
-	defer dec.release()
-	return dec.Decode(v)
-}
-
-// A decoder reads bytes that checkBounds has passed.
-type decoder struct {
-	*msgpack.Decoder
-	source bytes.Reader
-	data   []byte
-}
-
-var decoders = sync.Pool{New: func() any { return &decoder{Decoder: msgpack.NewDecoder(nil)} }}
-
-func newDecoder(data []byte) *decoder {
-	d := decoders.Get().(*decoder)
-	d.data = data
-	d.source.Reset(data)
-	d.Reset(&d.source)
-	d.SetCustomStructTag("json")
-	return d
-}
-
-func (d *decoder) release() {
-	d.data = nil
-	d.source.Reset(nil)
-	decoders.Put(d)
-}
-
-// bytes returns the next string or binary where it is in the data.
-func (d *decoder) bytes() ([]byte, error) {
-	size, err := d.DecodeBytesLen()
-	if err != nil || size <= 0 {
-		return nil, err
-	}
-	rest := d.data[len(d.data)-d.source.Len():]
-	if size > len(rest) { // after a value of the wrong type, anything may pass for a length
-		return nil, errCutShort
-	}
-	_, err = d.source.Seek(int64(size), io.SeekCurrent)
-	return rest[:size:size], err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/netip"
 	"os"
 	"reflect"
 	"strings"
@@ -212,10 +213,10 @@ func TestTimeInJSON(t *testing.T) {
 	}
 }
 
-func TestPlannedEncodingIsThatOfMsgpack(t *testing.T) {
+func TestPlansAgreeWithMsgpack(t *testing.T) {
 	type inside struct {
 		Self  *inside           `json:"self,omitempty"`
-		When  time.Time         `json:"when"`
+		Where netip.Addr        `json:"where"`
 		Names map[string]string `json:"names,omitempty"`
 	}
 	values := []any{&inside{Self: &inside{Names: map[string]string{"a": "b"}}}, &Frame{}, &Frame{Events: []byte{}}, &Summary{Resources: []string{}}}
@@ -238,5 +239,12 @@ func TestPlannedEncodingIsThatOfMsgpack(t *testing.T) {
 		enc.UseCompactInts(true)
 		same(t, enc.Encode(v), nil)
 		same(t, must(Marshal(v)), want.Bytes())
+
+		got, theirs := reflect.New(reflect.TypeOf(v).Elem()).Interface(), reflect.New(reflect.TypeOf(v).Elem()).Interface()
+		same(t, Unmarshal(want.Bytes(), got), nil)
+		dec := msgpack.NewDecoder(&want)
+		dec.SetCustomStructTag("json")
+		same(t, dec.Decode(theirs), nil)
+		same(t, got, theirs)
 	}
 }
