@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -124,42 +125,74 @@ func (w *workload) bytesIn(dir string) (total float64) {
 	return total
 }
 
-// BenchmarkScale fills one ledger, and measures the same things at each size. Run it with -benchtime 1x.
+// A filled is a stopped ledger of a known size, with the intents of a rare session spread over it.
+type filled struct {
+	*workload
+	size    int
+	rare    string   // that session
+	old     []string // its intents
+	figures map[string][]float64
+}
+
+func fill(b *testing.B, size int) *filled {
+	f := &filled{workload: startWorkload(b), size: size, figures: map[string][]float64{}}
+	rare := f.Open(client.OpenSessionRequest{Agent: "default", Requester: "rare"})
+	f.rare = rare.Session.Session
+	for part := 100; part > 0; part-- {
+		f.run((size - int(f.done.Load())) / part)
+		f.old = append(f.old, f.Want(client.StateCommitted)(rare.Submit(b.Context(), saga(fmt.Sprint("rare", part)))).ID)
+	}
+	f.Stop()
+	for name, dir := range map[string]string{"all": "data", "views": "data/tenants", "ledger": "data/jetstream/*/*/streams/AMENDS_LEDGER_*"} {
+		found, _ := filepath.Glob(f.Path(dir)) // the pattern is fixed
+		relative, _ := filepath.Rel(f.Dir, found[0])
+		f.note("bytes each, "+name, f.bytesIn(relative)/float64(size))
+	}
+	return f
+}
+
+func (f *filled) note(what string, value float64) { f.figures[what] = append(f.figures[what], value) }
+
+// measure starts the ledger, takes each figure once, and stops it.
+func (f *filled) measure() {
+	f.note("start-up, ms", millis(f.Serve))
+	defer f.Stop()
+	f.connect()
+	f.note("resident, MB", float64(peakMemory(f.Rig, func() { f.note("intents/s", f.run(5000)) }))/1024)
+	read := func(what, verb string, request func(i int) any) {
+		f.note(what+", ms", medianOf(len(f.old)-1, func(i int) float64 {
+			return millis(func() { f.Check(f.Operator.Call(f.T.Context(), verb, request(i), &struct{}{})) })
+		}))
+	}
+	read("show", "show", func(i int) any { return client.ShowRequest{Intent: f.old[i]} })
+	read("history", "history", func(i int) any {
+		return client.HistoryRequest{Resource: fmt.Sprint("work/sagas/s", 1+i*f.size/len(f.old))}
+	})
+	read("filtered log page", "log", func(int) any { return client.LogRequest{Session: f.rare} })
+}
+
+// BenchmarkScale fills a ledger of each size, and measures them in turns, so that
+// a machine whose speed drifts treats them alike. Run it with -benchtime 1x.
 func BenchmarkScale(b *testing.B) {
-	w := startWorkload(b)
-	rare := w.Open(client.OpenSessionRequest{Agent: "default", Requester: "rare"})
+	const rounds = 5
+	var ledgers []*filled
 	for text := range strings.SplitSeq(*ledgerSizes, ",") {
 		size, err := strconv.Atoi(text)
-		w.Check(err)
-		var old []string
-		for part := 100; part > 0; part-- { // a rare session, spread over what this round adds
-			w.run((size - int(w.done.Load())) / part)
-			old = append(old, w.Want(client.StateCommitted)(rare.Submit(b.Context(), saga(fmt.Sprint("rare", size, "-", part)))).ID)
+		if err != nil {
+			b.Fatal(err)
 		}
-		w.Stop()
-		for name, dir := range map[string]string{"data": "data", "views": "data/tenants", "ledger": "data/jetstream/*/*/streams/AMENDS_LEDGER_*"} {
-			found, _ := filepath.Glob(w.Path(dir)) // the pattern is fixed
-			relative, _ := filepath.Rel(w.Dir, found[0])
-			fmt.Printf("%d intents: %s %.0f bytes each\n", size, name, w.bytesIn(relative)/float64(size))
+		ledgers = append(ledgers, fill(b, size))
+	}
+	for range rounds {
+		for _, f := range ledgers {
+			f.measure()
 		}
-		report := func(what string, value float64) { fmt.Printf("%d intents: %s %.2f\n", size, what, value) }
-		report("start-up ms", medianOf(5, func(int) float64 {
-			defer w.Stop()
-			return millis(w.Serve)
-		}))
-		w.Serve()
-		w.connect()
-		report("MB resident", float64(peakMemory(w.Rig, func() {
-			report("intents/s", medianOf(3, func(int) float64 { return w.run(5000) }))
-		}))/1024)
-		read := func(what, verb string, request func(i int) any) {
-			report(what+" ms", medianOf(len(old)-1, func(i int) float64 {
-				return millis(func() { w.Check(w.Operator.Call(b.Context(), verb, request(i), &struct{}{})) })
-			}))
+	}
+	for _, what := range slices.Sorted(maps.Keys(ledgers[0].figures)) {
+		for _, f := range ledgers {
+			values := f.figures[what]
+			fmt.Printf("%-22s %8d intents: %9.2f, the median of %.2f\n", what, f.size, medianOf(len(values), func(i int) float64 { return values[i] }), values)
 		}
-		read("show", "show", func(i int) any { return client.ShowRequest{Intent: old[i]} })
-		read("history", "history", func(i int) any { return client.HistoryRequest{Resource: fmt.Sprint("work/sagas/s", 1+i*size/len(old))} })
-		read("filtered log page", "log", func(int) any { return client.LogRequest{Session: rare.Session.Session} })
 	}
 }
 
