@@ -286,6 +286,7 @@ func (l *Leases) Confirm(ctx context.Context, tenant string) error {
 type Standing struct {
 	Holder  string          // empty if no live node does
 	Planned string          // the node that should
+	Known   bool            // some node has led the tenant
 	Changed <-chan struct{} // closed when that may no longer be so
 }
 
@@ -293,8 +294,8 @@ type Standing struct {
 func (l *Leases) Standing(tenant string) Standing {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	held := l.leases[tenant]
-	s := Standing{Planned: l.leaders[tenant], Changed: l.changed}
+	held, known := l.leases[tenant]
+	s := Standing{Planned: l.leaders[tenant], Known: known, Changed: l.changed}
 	if n := l.nodes[held.holder]; n != nil && n.presence.Err() == nil {
 		s.Holder = held.holder
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -27,10 +28,12 @@ const (
 	resendAfter  = time.Second
 	resendPause  = 100 * time.Millisecond
 	stallTimeout = 2 * time.Minute
+	// probeAfter with nothing to send, an end asks whether the other is still there: a "drop" can be lost.
+	probeAfter = 5 * time.Second
 )
 
-// A node takes amends.nodes.NODE.TUNNEL.WHAT, where WHAT is "dial", "drop", or the
-// number of a chunk. An empty chunk is the end.
+// A node takes amends.nodes.NODE.TUNNEL.WHAT, where WHAT is "dial", "probe", "drop", or the
+// number of a chunk. An empty chunk is the end. A dial that is taken is answered with a nonce too.
 const (
 	nodesPrefix = "amends.nodes."
 	taken       = "+"
@@ -112,8 +115,11 @@ func (ts *Tunnels) Dial(ctx, presence context.Context, node, purpose string) (ne
 	defer cancel()
 	defer context.AfterFunc(presence, cancel)()
 	answer, err := ts.conn.RequestWithContext(ctx, t.subject("dial"), t.cipher.Seal(nil, nil, []byte(ts.id+" "+purpose), []byte(t.subject("dial"))))
-	if err == nil && string(answer.Data) != taken {
-		err = ErrNotLeading
+	if err == nil {
+		nonce, ok := strings.CutPrefix(string(answer.Data), taken)
+		if t.rekey(nonce); !ok {
+			err = ErrNotLeading
+		}
 	}
 	if err != nil {
 		t.end()
@@ -147,6 +153,8 @@ func (ts *Tunnels) receive(m *nats.Msg) {
 		ts.answerDial(id, m)
 	case t == nil:
 		_ = m.Respond([]byte(refused)) // an answer that is lost is asked for again
+	case what == "probe":
+		_ = m.Respond([]byte(taken))
 	case what == "drop":
 		t.end()
 	default:
@@ -179,9 +187,11 @@ func (ts *Tunnels) answerDial(id string, m *nats.Msg) {
 			t.start(t.life)
 			return
 		}
+		nonce := rand.Text()
+		t.rekey(nonce)
 		select {
 		case ts.arrived <- t.start(presence):
-			_ = m.Respond([]byte(taken))
+			_ = m.Respond([]byte(taken + nonce))
 		case <-ts.deaf:
 			_ = m.Respond([]byte(refused))
 			t.end()
@@ -218,6 +228,10 @@ func (ts *Tunnels) newTunnel(id, peer string) *tunnel {
 	return t
 }
 
+// rekey takes the key for the chunks. The node that was dialled chooses the
+// nonce, so chunks that were recorded open in no later tunnel.
+func (t *tunnel) rekey(nonce string) { t.cipher = t.all.secret.cipher("tunnel " + t.id + " " + nonce) }
+
 func (t *tunnel) subject(what string) string { return nodesPrefix + t.peer + "." + t.id + "." + what }
 
 // start moves bytes between the cluster and the connection that it returns, until the tunnel ends.
@@ -242,22 +256,34 @@ func (t *tunnel) start(presence context.Context) net.Conn {
 	return outer
 }
 
-// send reports whether the other end has heard that this one is closed.
+// send reports whether the other end is known to be closed too.
 func (t *tunnel) send(from net.Conn) bool {
 	chunk := make([]byte, chunkBytesMin)
-	for number := 0; ; number++ {
+	for number := 0; ; {
+		_ = from.SetReadDeadline(time.Now().Add(probeAfter)) // on a closed pipe, Read fails too
 		n, err := from.Read(chunk)
-		if n == 0 && err == nil {
-			number--
+		idle := errors.Is(err, os.ErrDeadlineExceeded)
+		if idle && t.abandoned() {
+			return true
+		}
+		if idle || n == 0 && err == nil {
 			continue
 		}
 		if delivered := t.deliver(t.subject(strconv.Itoa(number)), chunk[:n]); n == 0 || !delivered {
 			return delivered
 		}
-		if n == len(chunk) && n < chunkBytesMax {
+		if number++; n == len(chunk) && n < chunkBytesMax {
 			chunk = make([]byte, chunkBytesMax)
 		}
 	}
+}
+
+// abandoned reports whether the other node says that its end is gone. Silence is for the leases to judge.
+func (t *tunnel) abandoned() bool {
+	ctx, cancel := context.WithTimeout(t.life, resendAfter)
+	defer cancel()
+	answer, err := t.all.conn.RequestWithContext(ctx, t.subject("probe"), nil)
+	return err == nil && string(answer.Data) == refused
 }
 
 func (t *tunnel) deliver(subject string, chunk []byte) bool {
