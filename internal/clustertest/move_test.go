@@ -110,3 +110,30 @@ func TestLedgerMovesToASecuredClusterByBackup(t *testing.T) {
 		}
 	}
 }
+
+// What a broken restore leaves beyond the next backup would run without the halt that follows a restore.
+func TestRestoreRefusesWhatAnotherBackupHasLeft(t *testing.T) {
+	t.Parallel()
+	c := prepare(t, options{})
+	single := rig.New(t, rig.Options{Authority: rig.Everything + "tenants:\n  b: {config: b.yaml}\n"})
+	single.Write("site/index.html", "home")
+	single.Write("b.yaml", rig.Everything)
+	single.Serve()
+	single.MustRun("backup", "earlier.tar.gz")
+	single.Agent().Do(client.StateCommitted, charge("ada"))
+	single.Stop()
+	single.MustRun("backup", "later.tar.gz")
+	single.MustRun("backup", "one-tenant.tar.gz", "--tenant", "default")
+	later := must(os.ReadFile(single.Path("later.tar.gz")))
+	single.Write("broken.tar.gz", string(later[:len(later)-4]))
+
+	n := c.nodes[0]
+	for _, try := range []struct{ file, want string }{
+		{"broken.tar.gz", "is damaged"}, {"earlier.tar.gz", "another backup"}, {"one-tenant.tar.gz", "another backup"}, {"later.tar.gz", "starts halted"},
+	} {
+		_, stderr, _ := n.Run(slices.Concat([]string{"backup", "restore", single.Path(try.file), "--data", "work"}, n.flags[:2], c.flags)...)
+		if !strings.Contains(stderr, try.want) {
+			t.Errorf("restore %s: %s", try.file, stderr)
+		}
+	}
+}

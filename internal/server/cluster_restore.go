@@ -1,16 +1,24 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 
 	"example.com/amends/internal/audit"
 	"example.com/amends/internal/backup"
+	"example.com/amends/internal/cluster"
 	"example.com/amends/internal/vault"
 	"example.com/amends/streams"
 )
+
+// errLeftOver keeps out frames that are not this backup's. They would run without their keys, and not halted.
+var errLeftOver = errors.New("the cluster holds part of another backup, from a restore that did not finish\n" +
+	"next: restore a whole copy of that backup, or restore this one into a new cluster or a new account")
 
 // RestoreCluster fills a NATS cluster that no node has served from a backup. It
 // works in the empty folder o.DataDir, and leaves it empty. No node can start on the
@@ -48,12 +56,22 @@ func RestoreCluster(ctx context.Context, o Options, from *backup.Archive, progre
 		return nil, errors.New("the cluster holds ledgers already, and a restore overwrites nothing\nnext: restore into a new cluster, or a new account, before any node starts on it")
 	}
 	warnOfLazySync(ctx, store, o.Log)
+	var unmarked error
+	storeOf := func(name string) audit.Store { return staging.store(name, store, o.Log) }
 	heads, err := from.Restore(ctx, func(name string) audit.Store {
-		s := staging.store(name, store, o.Log)
+		_, err := m.keys.Create(ctx, name+"/"+restoredAtFile, []byte("0")) // for the next restore, if this one breaks off
+		unmarked = cmp.Or(unmarked, err)
+		s := storeOf(name)
 		s.Progress = progress
 		return s
 	})
-	if err != nil {
+	if errors.Is(err, streams.ErrFenced) {
+		return nil, errLeftOver
+	}
+	if err = cmp.Or(err, unmarked); err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(checkNoOtherTenant(ctx, m.keys, heads), checkNoLaterFrame(ctx, storeOf, heads)); err != nil {
 		return nil, err
 	}
 	for _, head := range heads {
@@ -65,4 +83,33 @@ func RestoreCluster(ctx context.Context, o Options, from *backup.Archive, progre
 		}
 	}
 	return heads, m.keys.Put(ctx, sharedState, []byte(stateServing))
+}
+
+func checkNoOtherTenant(ctx context.Context, keys *cluster.Keys, heads []audit.SignedHead) error {
+	barrier, err := keys.Barrier(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = keys.Read(ctx, 0, barrier, func(name string, _ []byte) error {
+		tenant, file, _ := strings.Cut(name, "/")
+		if file == restoredAtFile && !slices.ContainsFunc(heads, func(h audit.SignedHead) bool { return h.Tenant == tenant }) {
+			return errLeftOver
+		}
+		return nil
+	})
+	return err
+}
+
+func checkNoLaterFrame(ctx context.Context, storeOf func(tenant string) audit.Store, heads []audit.SignedHead) error {
+	for _, head := range heads {
+		ledger, err := storeOf(head.Tenant).Open(ctx)
+		if err != nil {
+			return err
+		}
+		_, err = ledger.Replay(ctx, head.Head, func(streams.Batch) error { return errLeftOver })
+		if err := cmp.Or(err, ledger.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
