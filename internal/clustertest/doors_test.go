@@ -71,7 +71,8 @@ func TestEitherNodeIsAWholeDoor(t *testing.T) {
 		name string
 		test func(c *cluster, leader, follower *node)
 	}{
-		{"large intents", largeIntents}, {"readers", readers}, {"services", services}, {"isolation", isolation}, {"keys", keys},
+		{"large intents", largeIntents}, {"readers", readers}, {"services", services}, {"isolation", isolation},
+		{"about the node", aboutTheNode}, {"mcp", mcp}, {"keys", keys},
 	} {
 		leader, follower := c.settled()
 		t.Log(part.name)

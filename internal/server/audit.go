@@ -18,7 +18,7 @@ const progressInterval = time.Second
 func (s *Server) routeAudit(mux *http.ServeMux) {
 	mux.Handle("GET /v1/head", s.whileRunning(http.HandlerFunc(s.head)))
 	mux.Handle("GET /v1/verify", s.whileRunning(http.HandlerFunc(s.verify)))
-	mux.Handle("GET /v1/backup", s.whileRunning(http.HandlerFunc(s.backup)))
+	mux.Handle("GET "+backupPath, s.whileRunning(http.HandlerFunc(s.backup)))
 }
 
 func (s *Server) head(w http.ResponseWriter, r *http.Request) {

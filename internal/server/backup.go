@@ -11,17 +11,29 @@ import (
 	"example.com/amends/internal/tenant"
 )
 
+const backupPath = "/v1/backup"
+
 // backup streams the part of a backup that is the token's tenant's. No token reaches another tenant.
 func (s *Server) backup(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := s.untilStopping(r)
 	defer cancel()
 	name := tenant.TenantOf(bearer(r))
-	if !s.operatesClosed(ctx, name, bearer(r)) && s.callerIn(w, r, "backup", rules.RoleOperator) == nil {
-		return
+	var t *tenant.Tenant // nil for one that is closed
+	if !s.operatesClosed(ctx, name, bearer(r)) {
+		if t = s.callerIn(w, r, "backup", rules.RoleOperator); t == nil {
+			return
+		}
 	}
 	w.Header().Set("Content-Type", "application/x-tar")
 	out := &download{to: w}
-	switch err := backup.Write(ctx, s.folder.store(name, s.streams, s.log), out); {
+	err := backup.Write(ctx, s.folder.store(name, s.streams, s.log), out)
+	if err == nil && t != nil && s.node != nil {
+		// The frames are the cluster's and the keys this folder's, which may lack a successor's newest.
+		if err = s.node.leases.Confirm(ctx, name); t.Retired() != nil {
+			err = tenant.ErrDeposed
+		}
+	}
+	switch {
 	case err == nil:
 		s.log.Info().Str("tenant", name).Msg("sent a backup")
 	case !out.begun:

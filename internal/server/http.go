@@ -40,8 +40,8 @@ func (s *Server) serveHTTP(listener net.Listener, secure *tls.Config) {
 	mux.Handle("GET /v1/export", s.whileRunning(http.HandlerFunc(s.export)))
 	s.routeAudit(mux)
 	s.routeMonitoring(mux)
-	mux.Handle("POST "+ReloadPath, s.whileRunning(http.HandlerFunc(s.reloadRequest)))
-	mux.Handle("/mcp", s.whileRunning(s.mcpHandler()))
+	mux.Handle("POST "+ReloadPath, s.aboutNode(s.reloadRequest, s.reloadNow, mayReload))
+	mux.Handle("/mcp", sameOrigin(s.whileRunning(s.mcpHandler())))
 	mux.Handle("GET /v1/whoami", s.whileRunning(http.HandlerFunc(s.whoami)))
 	mux.Handle("/v1/", s.whileRunning(s.api.Handler()))
 	s.serveConsole(mux)
@@ -76,30 +76,33 @@ func (s *Server) closeHTTP() {
 	}
 }
 
-// whileRunning holds requests during the start, and turns them away during the shutdown.
+// whileRunning serves a route of the caller's tenant: in a cluster, on the node that leads it.
 func (s *Server) whileRunning(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if passedOn(r) { // this node leads its tenant, even if it is starting or stopping
 			next.ServeHTTP(w, r)
 			return
 		}
-		select {
-		case <-s.started:
-		case <-r.Context().Done():
+		if !s.awaitRunning(w, r) || s.node != nil && s.node.route(w, r) || s.rejectStopped(w, r) {
 			return
 		}
-		if s.stopping.Err() != nil {
-			w.Header().Set("Retry-After", "1")
-			reject(w, http.StatusServiceUnavailable, "unavailable", "the server is stopping and did not take this request; send it again once it is back")
-			return
-		}
-		if s.node != nil && s.node.route(w, r) {
-			return
-		}
-		if !s.rejectStopped(w, r) {
-			next.ServeHTTP(w, r)
-		}
+		next.ServeHTTP(w, r)
 	})
+}
+
+// awaitRunning holds a request during the start, and turns it away during the shutdown. It reports whether it may go on.
+func (s *Server) awaitRunning(w http.ResponseWriter, r *http.Request) bool {
+	select {
+	case <-s.started:
+	case <-r.Context().Done():
+		return false
+	}
+	if s.stopping.Err() != nil {
+		w.Header().Set("Retry-After", "1")
+		reject(w, http.StatusServiceUnavailable, "unavailable", "the server is stopping and did not take this request; send it again once it is back")
+		return false
+	}
+	return true
 }
 
 func reject(w http.ResponseWriter, status int, code, message string) {

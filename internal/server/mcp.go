@@ -14,10 +14,6 @@ import (
 func (s *Server) mcpHandler() http.Handler {
 	door := mcp.New(mcp.Options{Call: s.api.Call}).Handler()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if foreign(r) {
-			reject(w, http.StatusForbidden, rules.CodeForbidden, "the request's Host or Origin is not this server's")
-			return
-		}
 		switch t, holder := s.caller(w, r); {
 		case t == nil:
 		case holder.Role != rules.RoleAgent:
@@ -25,6 +21,17 @@ func (s *Server) mcpHandler() http.Handler {
 		default:
 			door.ServeHTTP(w, r)
 		}
+	})
+}
+
+// sameOrigin comes before a request is passed on: only the node that took it knows at which address.
+func sameOrigin(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if foreign(r) {
+			reject(w, http.StatusForbidden, rules.CodeForbidden, "the request's Host or Origin is not this server's")
+			return
+		}
+		next.ServeHTTP(w, r)
 	})
 }
 

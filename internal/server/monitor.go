@@ -13,28 +13,46 @@ import (
 	"example.com/amends/internal/metrics"
 	"example.com/amends/internal/rules"
 	"example.com/amends/internal/tenant"
+	"example.com/amends/streams"
 )
 
 // routeMonitoring adds the routes that describe the server, and change nothing.
 func (s *Server) routeMonitoring(mux *http.ServeMux) {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "alive") })
-	mux.Handle("GET /metrics", s.whileRunning(http.HandlerFunc(s.metrics)))
+	mux.Handle("GET /metrics", s.aboutNode(s.metrics, s.nodeMetrics, mayScrape))
 	mux.HandleFunc("GET /openapi.json", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write(api.OpenAPI()) // fails only if the caller has left
 	})
 }
 
+var scrapers = []string{rules.RoleOperator, rules.RoleAuditor}
+
+func mayScrape(p streams.Principal) bool { return slices.Contains(scrapers, p.Role) }
+
 // metrics shows a token its own tenant, and this machine all of them.
 func (s *Server) metrics(w http.ResponseWriter, r *http.Request) {
 	tenants := slices.DeleteFunc(slices.Collect(maps.Values(s.openTenants())), func(t *tenant.Tenant) bool { return t.Retired() != nil })
 	if bearer(r) != "" || !fromThisMachine(r) {
-		t := s.callerIn(w, r, "metrics", rules.RoleOperator, rules.RoleAuditor)
+		t := s.callerIn(w, r, "metrics", scrapers...)
 		if t == nil {
 			return
 		}
 		tenants = []*tenant.Tenant{t}
 	}
+	s.scrape(w, r, tenants)
+}
+
+// nodeMetrics shows a token its own tenant only if this node leads it, so that a sum over nodes counts it once.
+func (s *Server) nodeMetrics(w http.ResponseWriter, r *http.Request) {
+	var tenants []*tenant.Tenant
+	if t := s.node.led(tenant.TenantOf(bearer(r))); t != nil {
+		tenants = append(tenants, t)
+	}
+	s.scrape(w, r, tenants)
+}
+
+func (s *Server) scrape(w http.ResponseWriter, r *http.Request, tenants []*tenant.Tenant) {
 	scrape := metrics.Scrape{Tenants: make([]metrics.Reading, len(tenants))}
 	scrape.DiskFree, scrape.DiskReserve = s.streams.Room()
 	var measuring sync.WaitGroup

@@ -126,16 +126,29 @@ func (n *node) recall(token string) (v verdict) {
 	return v
 }
 
-// signIn falls back on this node's views while there is no leader, since a NATS
-// client that is refused does not come back. checkGuests catches what they missed.
+// identify takes a yes from this node's views while no leader answers. A no it
+// takes only from a leader, since the views may not know of a new token yet.
+func (n *node) identify(ctx context.Context, token string) (verdict, error) {
+	ctx, cancel := context.WithTimeout(ctx, holdMax)
+	defer cancel()
+	for {
+		v, err := n.askLeader(ctx, token)
+		if err == nil || errors.Is(err, errNoSuchTenant) {
+			return v, nil
+		}
+		if v = n.recall(token); v.Valid {
+			return v, nil
+		}
+		if !rest(ctx, holdPause) {
+			return v, err
+		}
+	}
+}
+
+// signIn lets a NATS client time out sooner than it says no, since one that is
+// refused does not come back. checkGuests catches a revocation that the views missed.
 func (n *node) signIn(token string) (streams.Principal, bool) {
-	if !n.serves(tenant.TenantOf(token)) {
-		return streams.Principal{}, false
-	}
-	v, err := n.askLeader(n.stopping, token)
-	if err != nil {
-		v = n.recall(token)
-	}
+	v, _ := n.identify(n.stopping, token)               // with an error, it is not valid
 	if v.Valid && v.Principal.Role != rules.RoleAgent { // an agent can only ask the leader, who checks its token each time
 		n.guests.Store(token, v.Principal)
 	}

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"example.com/amends/internal/cluster"
-	"example.com/amends/internal/console"
 	"example.com/amends/internal/tenant"
 	"example.com/amends/internal/writer"
+	"example.com/amends/streams"
 )
 
 const (
@@ -29,8 +29,13 @@ const (
 	forService = "serve"
 )
 
-// nodeHeader marks a node's own request, as against a client's that it passes on.
+// nodeHeader marks a node's own request, as against a client's HTTP request that it passes on.
 const nodeHeader = "Amends-Node"
+
+var (
+	errNoSuchTenant = errors.New("there is no such tenant")
+	errUnserved     = errors.New("no running node has the tenant in its config")
+)
 
 // led returns a tenant that runs on this node, or nil.
 func (n *node) led(name string) *tenant.Tenant {
@@ -59,6 +64,9 @@ func (n *node) leads(ctx context.Context, name string) error {
 // reach returns a connection to a tenant's leader, or nil if that is this node.
 // It tries again only while nothing of the request has been sent.
 func (n *node) reach(ctx context.Context, name string) (net.Conn, error) {
+	if name == "" {
+		return nil, errNoSuchTenant
+	}
 	for {
 		holder := n.leases.Standing(name).Holder
 		if holder == n.leases.ID && n.leads(ctx, name) == nil {
@@ -69,8 +77,13 @@ func (n *node) reach(ctx context.Context, name string) (net.Conn, error) {
 				return conn, nil
 			}
 		}
-		if n.leases.Refresh(ctx) == nil && rest(ctx, holdPause) {
-			continue
+		if n.leases.Refresh(ctx) == nil {
+			if err := n.checkServed(name); err != nil {
+				return nil, err
+			}
+			if rest(ctx, holdPause) {
+				continue
+			}
 		}
 		if !n.leases.Heard() {
 			return nil, cluster.ErrNoQuorum
@@ -82,25 +95,28 @@ func (n *node) reach(ctx context.Context, name string) (net.Conn, error) {
 	}
 }
 
-// serves reports whether any node has a tenant in its config, as far as this one knows.
-func (n *node) serves(name string) bool {
-	return n.post(name) != nil || n.leases.Standing(name).Planned != ""
+// checkServed returns nil if any node has a tenant in its config. It needs leases that were just refreshed.
+func (n *node) checkServed(name string) error {
+	switch standing := n.leases.Standing(name); {
+	case n.post(name) != nil || standing.Planned != "":
+		return nil
+	case standing.Known:
+		return errUnserved
+	}
+	return errNoSuchTenant
 }
 
 // route passes a request on or turns it away, and reports whether it did. If not, it is this node's to answer.
 func (n *node) route(w http.ResponseWriter, r *http.Request) bool {
-	name := tenant.TenantOf(bearer(r))
-	if !n.serves(name) || r.URL.Path == "/v1/"+console.LinkVerb { // a link signs in to the console of the node that made it
-		return false
-	}
 	ctx, cancel := context.WithTimeout(r.Context(), holdMax)
-	conn, err := n.reach(ctx, name)
-	if cancel(); err != nil {
-		w.Header().Set("Retry-After", "1")
-		reject(w, http.StatusServiceUnavailable, writer.CodeUnavailable, "the request was not taken, and can be sent again: "+err.Error())
+	conn, err := n.reach(ctx, tenant.TenantOf(bearer(r)))
+	switch cancel(); {
+	case errors.Is(err, errNoSuchTenant), errors.Is(err, errUnserved) && r.URL.Path == backupPath: // its ledger is kept
+		return false
+	case err != nil:
+		rejectUnled(w, err)
 		return true
-	}
-	if conn == nil {
+	case conn == nil:
 		return false
 	}
 	defer conn.Close()
@@ -109,7 +125,9 @@ func (n *node) route(w http.ResponseWriter, r *http.Request) bool {
 		ErrorLog:  log.New(httpLog{n.Server}, "", 0),
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.Scheme, p.Out.URL.Host = "http", "amends"
-			p.Out.Header.Del(nodeHeader)
+			if p.Out.Header.Del(nodeHeader); r.Context().Value(relayedKey{}) != nil {
+				p.Out.Header.Set(nodeHeader, n.leases.ID)
+			}
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) {
 			reject(w, http.StatusGatewayTimeout, writer.CodeUnsettled,
@@ -120,6 +138,37 @@ func (n *node) route(w http.ResponseWriter, r *http.Request) bool {
 	return true
 }
 
+func rejectUnled(w http.ResponseWriter, why error) {
+	w.Header().Set("Retry-After", "1")
+	reject(w, http.StatusServiceUnavailable, writer.CodeUnavailable, "the request was not taken, and can be sent again: "+why.Error())
+}
+
+// aboutNode serves a route that is about the node that was asked, whichever leads. On a
+// cluster, here answers those who are allowed; usual answers the rest, on the leader, who records a no.
+func (s *Server) aboutNode(usual, here http.HandlerFunc, allowed func(streams.Principal) bool) http.Handler {
+	routed := s.whileRunning(usual)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.cluster == nil || passedOn(r) {
+			routed.ServeHTTP(w, r)
+			return
+		}
+		if !s.awaitRunning(w, r) {
+			return
+		}
+		switch v, err := s.node.identify(r.Context(), bearer(r)); {
+		case err != nil:
+			rejectUnled(w, err)
+		case v.Valid && allowed(v.Principal):
+			here(w, r)
+		default:
+			routed.ServeHTTP(w, r)
+		}
+	})
+}
+
+// relayedKey marks a call that did not come by HTTP. It may reach the verbs, and no other route.
+type relayedKey struct{}
+
 // relay returns where the API sends calls that did not come by HTTP, or nil if it answers them itself.
 func (s *Server) relay() http.Handler {
 	if s.cluster == nil {
@@ -128,7 +177,7 @@ func (s *Server) relay() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// It is a request of its own, whatever its caller came by: it is confirmed anew, and has no connection to abort.
 		ctx := context.WithValue(context.WithValue(r.Context(), passedOnKey{}, nil), http.ServerContextKey, nil)
-		s.whileRunning(s.api.Handler()).ServeHTTP(w, r.WithContext(ctx))
+		s.whileRunning(s.api.Handler()).ServeHTTP(w, r.WithContext(context.WithValue(ctx, relayedKey{}, true)))
 	})
 }
 
@@ -181,6 +230,7 @@ func (n *node) inwardServer() *http.Server {
 	mux := http.NewServeMux()
 	mux.Handle("POST /principal", answering(n.judge))
 	mux.Handle("POST /service", answering(n.callService))
+	mux.Handle("/v1/", n.api.Handler())
 	return &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.Header.Get(nodeHeader) != "" {

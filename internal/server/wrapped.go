@@ -9,7 +9,7 @@ import (
 
 	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/rules"
-	"example.com/amends/internal/tenant"
+	"example.com/amends/streams"
 )
 
 // ReloadPath is where an operator of the default tenant POSTs to have the config read again.
@@ -44,16 +44,24 @@ func (s *Server) withWrapped(top *catalog.Config) *catalog.Config {
 	return joined
 }
 
-// reloadRequest is Reload that also works for a server without a config file.
+func mayReload(p streams.Principal) bool {
+	return p.Role == rules.RoleOperator && p.Tenant == DefaultTenant
+}
+
 func (s *Server) reloadRequest(w http.ResponseWriter, r *http.Request) {
 	t, holder := s.caller(w, r)
 	if t == nil {
 		return
 	}
-	if holder.Role != rules.RoleOperator || tenant.TenantOf(bearer(r)) != DefaultTenant || s.options.ReadOnly {
+	if !mayReload(streams.Principal{Tenant: t.Name(), Role: holder.Role}) || s.options.ReadOnly {
 		reject(w, http.StatusForbidden, rules.CodeForbidden, "only an operator of the default tenant may reload the config of a running server")
 		return
 	}
+	s.reloadNow(w, r)
+}
+
+// reloadNow is Reload that also works for a server without a config file.
+func (s *Server) reloadNow(w http.ResponseWriter, _ *http.Request) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	var err error
