@@ -27,6 +27,7 @@ const (
 	// asyncTimeout is how long the feed waits for a server that may have died.
 	asyncTimeout = 5 * time.Second
 
+	allReplies             = "_R_.>" // to the requests that clients make through service imports
 	clusterDomain          = "amends"
 	clusterPayloadBytesMin = 1 << 20
 	surveySubject          = "$SYS.REQ.SERVER.PING.JSZ"
@@ -60,7 +61,8 @@ func (c *Cluster) asDoor(opts *server.Options) {
 	}
 	remote := &server.RemoteLeafOpts{
 		LocalAccount: storeAccount, Credentials: c.CredsFile, Nkey: c.Seed, IgnoreDiscoveredServers: true,
-		TLS: c.TLS != nil, TLSConfig: c.TLS.Clone(), DenyImports: []string{allAPI}, DenyExports: []string{allAPI},
+		TLS: c.TLS != nil, TLSConfig: c.TLS.Clone(), DenyImports: []string{allAPI},
+		DenyExports: []string{allAPI, allReplies}, // both hold tokens, and would go to whoever subscribes to > on the cluster
 	}
 	for _, u := range c.LeafURLs {
 		signed := *u

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -71,7 +72,7 @@ func TestEitherNodeIsAWholeDoor(t *testing.T) {
 		name string
 		test func(c *cluster, leader, follower *node)
 	}{
-		{"large intents", largeIntents}, {"readers", readers}, {"services", services}, {"isolation", isolation},
+		{"large intents", largeIntents}, {"readers", readers}, {"services", services}, {"isolation", isolation}, {"privacy", privacy},
 		{"about the node", aboutTheNode}, {"mcp", mcp}, {"keys", keys},
 	} {
 		leader, follower := c.settled()
@@ -190,6 +191,30 @@ func isolation(c *cluster, leader, follower *node) {
 	_, err := follower.Client("amends_default_WRONG").Status(c.Context())
 	_ = rig.WantError(c, err, http.StatusUnauthorized, "unauthorized")
 	leader.MustRun("verify")
+}
+
+// Whoever watches the cluster's account sees nothing of what clients and nodes tell each other.
+func privacy(c *cluster, _, _ *node) {
+	watched, err := c.js.Conn().SubscribeSync(">")
+	c.check(err)
+	defer watched.Unsubscribe() //nolint:errcheck // it fails only on a closed connection
+	c.check(c.js.Conn().Flush())
+	var tokens []string
+	for _, n := range c.nodes {
+		operator := n.operatorToken("default")
+		session, err := c.overNATS(n, operator, "operator").OpenSession(c.Context(), client.OpenSessionRequest{Agent: "default", Requester: "user-1"})
+		c.check(err)
+		tokens = append(tokens, operator, session.Token)
+	}
+	c.session(c.nodes[0]) // by its end, the last answer has had time to cross
+	c.check(c.js.Conn().Publish("end", nil))
+	for m := must(watched.NextMsg(rig.Patience)); m.Subject != "end"; m = must(watched.NextMsg(rig.Patience)) {
+		if slices.ContainsFunc(tokens, func(token string) bool {
+			return strings.Contains(string(m.Data)+m.Header.Get("Authorization"), token)
+		}) {
+			c.Errorf("a token crossed the cluster in the clear, on %s", m.Subject)
+		}
+	}
 }
 
 // A secret that one node sealed is opened by the other, and is erased on a node that was down at the time.
