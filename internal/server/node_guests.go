@@ -148,7 +148,10 @@ func (n *node) identify(ctx context.Context, token string) (verdict, error) {
 // signIn lets a NATS client time out sooner than it says no, since one that is
 // refused does not come back. checkGuests catches a revocation that the views missed.
 func (n *node) signIn(token string) (streams.Principal, bool) {
-	v, _ := n.identify(n.stopping, token)               // with an error, it is not valid
+	v, err := n.identify(n.stopping, token)
+	if err != nil {
+		return streams.Principal{}, false
+	}
 	if v.Valid && v.Principal.Role != rules.RoleAgent { // an agent can only ask the leader, who checks its token each time
 		n.guests.Store(token, v.Principal)
 	}
