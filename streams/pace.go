@@ -10,8 +10,10 @@ import (
 )
 
 const (
-	// paceDelay is how long a frame may wait for a consumer that is not in a hurry.
-	paceDelay = 10 * time.Millisecond
+	// A consumer that is not in a hurry lets a frame wait for paceDelay, and
+	// under steady load until paceInterval has passed since its last fetch.
+	paceDelay    = 10 * time.Millisecond
+	paceInterval = 50 * time.Millisecond
 	// pacedMessagesMax bounds one fetch, and so its memory: each message is under 1 MiB.
 	pacedMessagesMax = 32
 )
@@ -64,6 +66,7 @@ func ring(bell chan struct{}) {
 
 // await returns the sequence to read up to, unless there is a silence.
 func (p *pace) await(ctx context.Context, next uint64, silence time.Duration) (until uint64, heard bool) {
+	fetched := time.Now()
 	timer := time.NewTimer(silence)
 	defer timer.Stop()
 	for p.last.Load() < next {
@@ -75,7 +78,7 @@ func (p *pace) await(ctx context.Context, next uint64, silence time.Duration) (u
 			return 0, false
 		}
 	}
-	timer.Reset(paceDelay)
+	timer.Reset(max(paceDelay, paceInterval-time.Since(fetched)))
 	select {
 	case <-p.hurried:
 	case <-timer.C:

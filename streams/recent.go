@@ -3,20 +3,18 @@ package streams
 import (
 	"bytes"
 	"sync"
+	"weak"
 
 	"example.com/amends/events"
 )
 
-const (
-	recentFramesMax = 32
-	// recentBytesMax is the size of the largest frame that is kept.
-	recentBytesMax = 64 << 10
-)
+const recentFramesMax = 256
 
-// recent holds the frames that were last unpacked, since five consumers take each.
+// recent finds the frames that were last unpacked, since five consumers take
+// each. It keeps none of them from the garbage collector.
 type recent struct {
 	mu     sync.Mutex
-	frames [recentFramesMax]unpacked
+	frames [recentFramesMax]weak.Pointer[unpacked]
 }
 
 type unpacked struct {
@@ -27,15 +25,16 @@ type unpacked struct {
 // find returns a batch only if it was made of these very bytes, and checked against this very head.
 func (r *recent) find(after events.Head, data []byte) (Batch, bool) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	u := &r.frames[after.Seq%recentFramesMax]
-	return u.Batch, u.Raw != nil && u.after == after && bytes.Equal(u.Raw, data)
+	u := r.frames[after.Seq%recentFramesMax].Value()
+	r.mu.Unlock()
+	if u == nil || u.after != after || !bytes.Equal(u.Raw, data) {
+		return Batch{}, false
+	}
+	return u.Batch, true
 }
 
 func (r *recent) keep(after events.Head, b Batch) {
-	if len(b.Raw) <= recentBytesMax {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.frames[after.Seq%recentFramesMax] = unpacked{after, b}
-	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.frames[after.Seq%recentFramesMax] = weak.Make(&unpacked{after, b})
 }

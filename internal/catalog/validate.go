@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -175,7 +176,9 @@ func lacksName(schema *jsonschema.Schema, path place) bool {
 // decodeValue reads JSON as the validator wants it, with every number exact.
 // Its errors quote nothing, since the value may hold a secret.
 func decodeValue(data []byte) (any, error) {
-	d := jsontext.NewDecoder(bytes.NewBuffer(data))
+	d := decoders.Get().(*jsontext.Decoder)
+	defer decoders.Put(d)
+	d.Reset(bytes.NewBuffer(data))
 	value, err := decodeNext(d)
 	if err == nil {
 		if _, err = d.ReadToken(); errors.Is(err, io.EOF) {
@@ -190,6 +193,8 @@ func decodeValue(data []byte) (any, error) {
 	}
 	return nil, fmt.Errorf("it is not one valid JSON value, near byte %d", d.InputOffset())
 }
+
+var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
 var (
 	errHugeNumber = fmt.Errorf("a number has over %d characters or an exponent beyond ±%d; send it as a string", NumberCharsMax, NumberExponentMax)
