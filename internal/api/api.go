@@ -27,7 +27,9 @@ type Options struct {
 	Revoked func(tenant, principal string)   // closes a principal's NATS connections; may be nil
 	// Relay, in a cluster, takes what comes over NATS or by Call, and leads to the Handler of the node that leads its tenant.
 	Relay http.Handler
-	Log   zerolog.Logger
+	// Role, with Relay, says what this node knows of a token, or "". It only picks a request's lane.
+	Role func(token string) string
+	Log  zerolog.Logger
 }
 
 // An API serves the verbs of any number of tenants.

@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"example.com/amends/client"
+	"example.com/amends/internal/pool"
 	"example.com/amends/internal/rules"
 	"example.com/amends/internal/tenant"
 )
@@ -151,6 +152,36 @@ func TestStopsGetThroughWhenAllElseIsFull(t *testing.T) {
 	halted := must(r.operator.Halt(r.ctx, client.HaltRequest{}))
 	r.equal([]any{halted.Halted, len(halted.InFlight)}, []any{true, 1})
 	r.equal([]any{halted.InFlight[0].Intent, halted.InFlight[0].Op}, []any{running.ID, "shop.slow"})
+}
+
+func TestRelayedCancelsOfAgentsLeaveRoomForAHalt(t *testing.T) {
+	arrived, release := make(chan string), make(chan struct{})
+	d := &natsDoor{ctx: t.Context(), running: pool.New(), api: New(Options{
+		Role: func(token string) string { return strings.TrimPrefix(token, "amends_default_") },
+		Relay: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			arrived <- r.URL.Path
+			<-release
+		}),
+	})}
+	defer d.running.Close()
+	defer close(release)
+	send := func(role, verb string) {
+		d.receive(&nats.Msg{Subject: "amends.api.default." + verb, Header: nats.Header{"Authorization": {"Bearer amends_default_" + role}}})
+	}
+	for range urgentRequestsMax {
+		send(agent, "cancel")
+		<-arrived
+	}
+	send(agent, "cancel") // is turned away
+	send(operator, "halt")
+	select {
+	case path := <-arrived:
+		if path != "/v1/halt" {
+			t.Fatalf("%s was passed on, beyond its lane", path)
+		}
+	case <-time.After(time.Minute):
+		t.Fatal("the halt was not passed on")
+	}
 }
 
 func TestTicketsGiveBackWhatTheyTook(t *testing.T) {

@@ -27,7 +27,8 @@ func (d *natsDoor) relay(m *nats.Msg, tenantName, verb string) {
 	room := capacityOf(&d.relaying, tenantName)
 	lane := room.ordinary
 	if v := verbsByName[verb]; v != nil && v.urgent {
-		lane = room.urgent
+		// A token that is too new for this node to know shares the agents' lane.
+		lane = room.laneOf(v, rules.Principal{Role: cmp.Or(d.api.options.Role(token), rules.RoleAgent)})
 	}
 	var held ticket
 	if !held.enter(lane) || !held.grow(len(m.Data)) {

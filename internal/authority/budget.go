@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/shopspring/decimal"
 
@@ -122,7 +123,7 @@ func Reserve(claims []Claim, used func(Claim) decimal.Decimal) ([]events.Share, 
 func overrun(c Claim, amount, left decimal.Decimal) *events.Failure {
 	period := ""
 	if c.Budget.Window > 0 {
-		period = " in any " + c.Budget.Window.String()
+		period = " in any " + strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(c.Budget.Window.String())
 	}
 	return &events.Failure{Code: CodeBudget, Rule: c.Budget.Name, Step: c.Step, Message: fmt.Sprintf(
 		"the budget %q allows %s for each %s%s; this step needs %s, and at most %s is left",

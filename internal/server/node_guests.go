@@ -126,6 +126,8 @@ func (n *node) recall(token string) (v verdict) {
 	return v
 }
 
+func (s *Server) recallRole(token string) string { return s.node.recall(token).Principal.Role }
+
 // identify takes a yes from this node's views while no leader answers. A no it
 // takes only from a leader, since the views may not know of a new token yet.
 func (n *node) identify(ctx context.Context, token string) (verdict, error) {

@@ -132,7 +132,7 @@ func (s *Server) start(ctx context.Context) error {
 	if s.options.OnlyTenant != "" {
 		natsAddress = ""
 	}
-	s.api = api.New(api.Options{Tenant: s.Tenant, Revoked: s.disconnect, Relay: s.relay(), Log: s.log})
+	s.api = api.New(api.Options{Tenant: s.Tenant, Revoked: s.disconnect, Relay: s.relay(), Role: s.recallRole, Log: s.log})
 	if err := s.listen(httpAddress, natsAddress, secure); err != nil {
 		return err
 	}
