@@ -26,9 +26,12 @@ const blockEvents = 512
 // checkpointFrames is how far apart the points are from which the ledger can be followed.
 const checkpointFrames = 64
 
+// A mark has the two rarest labels of its intent, so that a search of a block reads few intents.
 type mark struct {
-	Intent string      `json:"i"`
-	Time   events.Time `json:"t"`
+	Intent    string      `json:"i"`
+	Time      events.Time `json:"t"`
+	Session   string      `json:"s,omitempty"`
+	Requester string      `json:"r,omitempty"`
 }
 
 type write struct {
@@ -57,7 +60,8 @@ func index(rows rules.Rows, s *rules.State, e events.Event) {
 			rows.Put(at(labelKey(name, value), position/blockEvents), &nothing{})
 		}
 	}
-	owners := func(in *rules.Intent) {
+	list := func(prefix string, in *rules.Intent) {
+		rows.Put(at(prefix, e.Position), &mark{in.ID, e.Time, in.Session, in.Requester})
 		label(e.Position, "session", in.Session)
 		label(e.Position, "agent", in.Agent)
 		label(e.Position, "requester", in.Requester)
@@ -66,8 +70,7 @@ func index(rows rules.Rows, s *rules.State, e events.Event) {
 	case *events.RequestRefused:
 		rows.Put(at(refusalPrefix, e.Position), &Refusal{Position: e.Position, Time: e.Time, Actor: e.Actor, RequestRefused: *b})
 	case *events.IntentProposed:
-		rows.Put(at(proposedPrefix, e.Position), &mark{e.Intent, e.Time})
-		owners(s.Intent(e.Intent))
+		list(proposedPrefix, s.Intent(e.Intent))
 		for _, step := range b.Steps {
 			label(e.Position, "op", step.Op)
 		}
@@ -85,8 +88,7 @@ func index(rows rules.Rows, s *rules.State, e events.Event) {
 		in := s.Intent(e.Intent)
 		countOutcome(rows, in)
 		if label(in.Position, "state", in.State()); in.Phase == rules.Committed || in.Phase == rules.Partial {
-			rows.Put(at(endedPrefix, e.Position), &mark{e.Intent, e.Time})
-			owners(in)
+			list(endedPrefix, in)
 		}
 	}
 }

@@ -84,6 +84,9 @@ func (v *View) search(prefix string, f Filter, lower, upper uint64, visit func(*
 	more := true
 	span := func(lower, upper uint64) error {
 		return each(v, at(prefix, lower), at(prefix, upper), f.Newest, func(_ string, m *mark) bool {
+			if !is(f.Session, m.Session) || !is(f.Requester, m.Requester) {
+				return true
+			}
 			in := v.Intent(m.Intent)
 			more = in == nil || !v.matches(f, in) || visit(in)
 			return more
@@ -118,8 +121,9 @@ func (f Filter) labels() (keys []string) {
 	return keys
 }
 
+func is(want, got string) bool { return want == "" || want == got }
+
 func (v *View) matches(f Filter, in *rules.Intent) bool {
-	is := func(want, got string) bool { return want == "" || want == got }
 	if !is(f.Session, in.Session) || !is(f.Agent, in.Agent) || !is(f.Requester, in.Requester) || !is(f.State, in.State()) {
 		return false
 	}
