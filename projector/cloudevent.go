@@ -1,7 +1,9 @@
 package projector
 
 import (
+	"bytes"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -14,9 +16,6 @@ import (
 	"example.com/amends/streams"
 )
 
-// attributesBytes is room for the attributes of most events.
-const attributesBytes = 448
-
 var dataOptions = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false), jsontext.EscapeForJS(false))
 
 // Source names a ledger in its events.
@@ -24,20 +23,24 @@ func Source(tenant, ledger string) string { return "/amends/" + tenant + "/" + l
 
 // JSON returns an event as CloudEvents JSON: one line of an export. It may change e's body.
 func JSON(source string, frame events.Head, e events.Event) ([]byte, error) {
-	return cloudEvent(source, frame, e, "")
+	return cloudEvent(nil, source, frame, e, "")
 }
 
 // Message is JSON cut to fit the EVENTS stream: if need be, users' values give
 // way to their sizes, and then the data altogether. The ledger has all of it.
 func Message(source string, frame events.Head, e events.Event) ([]byte, error) {
-	message, err := JSON(source, frame, e)
+	return messageIn(nil, source, frame, e)
+}
+
+func messageIn(room []byte, source string, frame events.Head, e events.Event) ([]byte, error) {
+	message, err := cloudEvent(room, source, frame, e, "")
 	if err == nil && len(message) > streams.FeedMessageBytesMax {
 		events.Walk(e.Body, func(p *events.Payload) {
 			if p.Blob == nil {
 				*p = events.Inline(fmt.Appendf(nil, `{"$omitted_bytes":%d}`, len(p.JSON)))
 			}
 		}, nil)
-		message, err = cloudEvent(source, frame, e, "values")
+		message, err = cloudEvent(room, source, frame, e, "values")
 	}
 	if err == nil && len(message) > streams.FeedMessageBytesMax {
 		return append(appendAttributes(nil, source, frame, e, "data"), '}'), nil
@@ -45,19 +48,19 @@ func Message(source string, frame events.Head, e events.Event) ([]byte, error) {
 	return message, err
 }
 
-func cloudEvent(source string, frame events.Head, e events.Event, omitted string) ([]byte, error) {
+// cloudEvent overwrites room, if the event fits there.
+func cloudEvent(room []byte, source string, frame events.Head, e events.Event, omitted string) ([]byte, error) {
 	switch b := e.Body.(type) {
 	case *events.TokenCreated:
 		b.TokenHash = ""
 	case *events.SessionOpened:
 		b.TokenHash = ""
 	}
-	data, err := json.Marshal(e.Body, dataOptions)
-	if err != nil {
+	out := bytes.NewBuffer(append(appendAttributes(slices.Grow(room[:0], 1<<10), source, frame, e, omitted), `,"data":`...))
+	if err := json.MarshalWrite(out, e.Body, dataOptions); err != nil {
 		return nil, err
 	}
-	out := appendAttributes(make([]byte, 0, attributesBytes+len(data)), source, frame, e, omitted)
-	return append(append(append(out, `,"data":`...), data...), '}'), nil
+	return append(out.Bytes(), '}'), nil
 }
 
 // appendAttributes opens the event's object. Every event has one, and encoding

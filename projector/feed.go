@@ -12,7 +12,10 @@ import (
 	"example.com/amends/streams"
 )
 
-const feedRetryAfter = time.Second
+const (
+	feedRetryAfter    = time.Second
+	messageBytesUsual = 8 << 10
+)
 
 // A Publisher is the consumer that keeps the EVENTS stream level with the ledger.
 type Publisher struct {
@@ -96,6 +99,7 @@ func (p Publisher) publish(ctx context.Context, read func(from events.Head, each
 	if err != nil {
 		return err
 	}
+	room := make([]byte, messageBytesUsual)
 	return read(from, func(b streams.Batch) error {
 		for _, stored := range b.Events {
 			if stored.Position <= last {
@@ -104,7 +108,7 @@ func (p Publisher) publish(ctx context.Context, read func(from events.Head, each
 			e, err := stored.Decode()
 			var message []byte
 			if err == nil {
-				message, err = Message(p.Source, b.Head, e)
+				message, err = messageIn(room, p.Source, b.Head, e)
 			}
 			if err == nil && e.Position < b.Head.Position {
 				err = p.Feed.Precede(ctx, e.Position, stored.Kind, message)

@@ -38,6 +38,9 @@ const (
 	flushEvery = 200 * time.Millisecond
 )
 
+// rowBytesUsual sizes a batch, which would otherwise be copied each time it doubles.
+const rowBytesUsual = 384
+
 const cursorKey = "Cursor"
 
 // A cursor says how much of the ledger the rows hold. It is stored with them, atomically.
@@ -179,7 +182,7 @@ func (v *Views) flush() error {
 		return err
 	}
 	v.rows.Put(cursorKey, &cursor{Layout: layout, Head: head})
-	batch := v.db.NewBatch()
+	batch := v.db.NewBatchWithSize(min(v.rows.Len(), flushRows) * rowBytesUsual)
 	err := v.rows.Drain(func(key string, data []byte) error {
 		if data == nil {
 			return batch.Delete([]byte(key), nil)

@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -155,7 +156,7 @@ func astray(err error) error {
 }
 
 // Publish sends the event at a position, without waiting unless much is in flight.
-// Its error may be that of an earlier event. The caller must not change message afterwards.
+// Its error may be that of an earlier event. It keeps no hold of message.
 func (f *Feed) Publish(ctx context.Context, position uint64, kind string, message []byte) error {
 	return f.publish(ctx, position, kind, message, true)
 }
@@ -191,7 +192,7 @@ func (f *Feed) publish(ctx context.Context, position uint64, kind string, messag
 	if !acknowledged && f.source.js.Conn().PublishMsg(&nats.Msg{Subject: subject, Header: f.header, Data: message}) == nil {
 		return nil
 	}
-	ack, err := f.source.js.PublishMsgAsync(&nats.Msg{Subject: subject, Header: nats.Header(http.Header(f.header).Clone()), Data: message})
+	ack, err := f.source.js.PublishMsgAsync(&nats.Msg{Subject: subject, Header: nats.Header(http.Header(f.header).Clone()), Data: bytes.Clone(message)})
 	if err != nil {
 		f.fail(position, err)
 		return f.flush(ctx)

@@ -9,6 +9,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"example.com/amends/internal/memory"
 	"example.com/amends/internal/server"
 )
 
@@ -54,6 +55,7 @@ With no config it serves the record store, for an agent named default.`,
 func (a *app) serve(cmd *cobra.Command, o server.Options) error {
 	ctx, hangUps := cmd.Context(), make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
+	memory.Restrain()
 	s, err := server.Start(ctx, o)
 	if err != nil {
 		return err
