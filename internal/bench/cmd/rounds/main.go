@@ -33,7 +33,7 @@ type result struct {
 }
 
 func main() {
-	rounds := flag.Int("rounds", 3, "how often each peer runs")
+	rounds := flag.Int("rounds", 5, "how often each peer runs")
 	peers := flag.String("peers", "amends restate dbos-postgres temporal", "the peers, as run-peer.sh names them")
 	flag.Parse()
 
