@@ -9,16 +9,13 @@ import (
 )
 
 // Marshal encodes a struct as the ledger does: a msgpack map, keyed by its JSON names.
-func Marshal(v any) ([]byte, error) { return AppendMarshal(nil, v) }
-
-// AppendMarshal appends Marshal(v) to data.
-func AppendMarshal(data []byte, v any) ([]byte, error) {
+func Marshal(v any) ([]byte, error) {
 	enc := newEncoder()
 	defer enc.release()
 	if err := enc.encode(v); err != nil {
 		return nil, err
 	}
-	return append(data, enc.out.Bytes()...), nil
+	return bytes.Clone(enc.out.Bytes()), nil
 }
 
 // Unmarshal reverses Marshal. It is safe on any input, and skips fields that v lacks.

@@ -1,22 +1,15 @@
 package projector
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
-
 	"example.com/amends/events"
 	"example.com/amends/internal/userjson"
 	"example.com/amends/streams"
 )
-
-var dataOptions = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false), jsontext.EscapeForJS(false))
 
 // Source names a ledger in its events.
 func Source(tenant, ledger string) string { return "/amends/" + tenant + "/" + ledger }
@@ -56,11 +49,12 @@ func cloudEvent(room []byte, source string, frame events.Head, e events.Event, o
 	case *events.SessionOpened:
 		b.TokenHash = ""
 	}
-	out := bytes.NewBuffer(append(appendAttributes(slices.Grow(room[:0], 1<<10), source, frame, e, omitted), `,"data":`...))
-	if err := json.MarshalWrite(out, e.Body, dataOptions); err != nil {
+	out := appendAttributes(slices.Grow(room[:0], 1<<10), source, frame, e, omitted)
+	out, err := userjson.Append(append(out, `,"data":`...), e.Body)
+	if err != nil {
 		return nil, err
 	}
-	return append(out.Bytes(), '}'), nil
+	return append(out, '}'), nil
 }
 
 // appendAttributes opens the event's object. Every event has one, and encoding

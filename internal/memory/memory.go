@@ -11,7 +11,7 @@ import (
 // limitMin is the memory below which Go's own pace is kept.
 const limitMin = 176 << 20
 
-// Restrain lets a large heap grow by half between collections, where Go would
+// Restrain lets a large heap grow by a third between collections, where Go would
 // let it double. Most of a busy server's heap is JetStream's and Pebble's
 // buffers, which cost little to mark. GOGC or GOMEMLIMIT, if set, decides instead.
 func Restrain() {
@@ -23,8 +23,16 @@ func Restrain() {
 // follow sets the limit now, and again after each collection. A fixed one would
 // have the collector run without rest once the live heap had outgrown it.
 func follow(struct{}) {
-	needed := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
-	metrics.Read(needed)
-	debug.SetMemoryLimit(max(limitMin, int64(needed[0].Value.Uint64()+needed[1].Value.Uint64())*3/2))
+	samples := []metrics.Sample{
+		{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/total:bytes"},
+		{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/free:bytes"}, {Name: "/memory/classes/heap/released:bytes"},
+	}
+	metrics.Read(samples)
+	// The limit also counts stacks, the runtime's own tables, and the gaps in a heap that has shrunk.
+	live, overhead := samples[0].Value.Uint64(), samples[1].Value.Uint64()
+	for _, heap := range samples[2:] {
+		overhead -= heap.Value.Uint64()
+	}
+	debug.SetMemoryLimit(max(limitMin, int64(live*4/3+overhead)))
 	runtime.AddCleanup(new(*byte), follow, struct{}{})
 }

@@ -18,8 +18,8 @@ func TestTheLimitFollowsTheLiveHeap(t *testing.T) {
 			}
 		}
 	}
-	held := make([]byte, 2*limitMin)
-	await("rise", func(limit int64) bool { return limit >= 3*limitMin })
+	held := make([]byte, 3*limitMin)
+	await("rise", func(limit int64) bool { return limit >= 4*limitMin })
 	runtime.KeepAlive(held)
 	await("fall", func(limit int64) bool { return limit == limitMin })
 }

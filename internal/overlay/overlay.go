@@ -110,17 +110,15 @@ func (o *Overlay) Trim(frame uint64) {
 }
 
 // Drain hands over every row, encoded and in key order, and forgets them. A
-// deleted row's bytes are nil; those of others are valid only during the call.
+// deleted row's bytes are nil.
 func (o *Overlay) Drain(store func(key string, data []byte) error) error {
 	keys := slices.AppendSeq(make([]string, 0, len(o.rows)), maps.Keys(o.rows))
 	slices.Sort(keys)
-	var buffer []byte
 	for _, key := range keys {
 		var data []byte
 		var err error
 		if row := o.rows[key].row; row != nil {
-			buffer, err = events.AppendMarshal(buffer[:0], row)
-			data = buffer
+			data, err = events.Marshal(row)
 		}
 		if err == nil {
 			err = store(key, data)

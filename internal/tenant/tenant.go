@@ -186,7 +186,7 @@ func (t *Tenant) start(ctx context.Context) (err error) {
 				}
 			}
 		},
-		Log: t.ledger, Views: t.views, Vault: t.vault, Catalogs: &t.catalogs, Store: t.store, Room: t.options.Streams.Room,
+		Log: t.ledger, Views: t.prompt(), Vault: t.vault, Catalogs: &t.catalogs, Store: t.store, Room: t.options.Streams.Room,
 	})
 	if err != nil {
 		return err

@@ -67,6 +67,15 @@ func Encode(v any) ([]byte, error) {
 	return out, nil
 }
 
+// Append appends Encode(v) to out.
+func Append(out []byte, v any) ([]byte, error) {
+	buffer := bytes.NewBuffer(out)
+	if err := json.MarshalWrite(buffer, v, encodeOptions); err != nil {
+		return nil, err
+	}
+	return buffer.Bytes(), nil
+}
+
 // Decode fills the struct v from data, strictly: unknown fields, duplicate keys
 // and wrong types are errors in plain words that name the field and, for a
 // misspelt one, suggest the right name. json.RawMessage fields keep their bytes,
