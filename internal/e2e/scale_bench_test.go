@@ -153,22 +153,23 @@ func fill(b *testing.B, size int) *filled {
 
 func (f *filled) note(what string, value float64) { f.figures[what] = append(f.figures[what], value) }
 
-// measure starts the ledger, takes each figure once, and stops it.
+// measure starts the ledger, puts it under load, and stops it.
 func (f *filled) measure() {
 	f.note("start-up, ms", millis(f.Serve))
 	defer f.Stop()
 	f.connect()
 	f.note("resident, MB", float64(peakMemory(f.Rig, func() { f.note("intents/s", f.run(5000)) }))/1024)
-	read := func(what, verb string, request func(i int) any) {
-		f.note(what+", ms", medianOf(len(f.old)-1, func(i int) float64 {
-			return millis(func() { f.Check(f.Operator.Call(f.T.Context(), verb, request(i), &struct{}{})) })
-		}))
+}
+
+// read times one of each kind of read. No two values of i ask for the same intent or resource.
+func (f *filled) read(i int) {
+	for verb, request := range map[string]any{
+		"show":    client.ShowRequest{Intent: f.old[i]},
+		"history": client.HistoryRequest{Resource: fmt.Sprint("work/sagas/s", 1+i*f.size/len(f.old))},
+		"log":     client.LogRequest{Session: f.rare},
+	} {
+		f.note(verb+", ms", millis(func() { f.Check(f.Operator.Call(f.T.Context(), verb, request, &struct{}{})) }))
 	}
-	read("show", "show", func(i int) any { return client.ShowRequest{Intent: f.old[i]} })
-	read("history", "history", func(i int) any {
-		return client.HistoryRequest{Resource: fmt.Sprint("work/sagas/s", 1+i*f.size/len(f.old))}
-	})
-	read("filtered log page", "log", func(int) any { return client.LogRequest{Session: f.rare} })
 }
 
 // BenchmarkScale fills a ledger of each size, and measures them in turns, so that
@@ -187,11 +188,22 @@ func BenchmarkScale(b *testing.B) {
 		for _, f := range ledgers {
 			f.measure()
 		}
+		for _, f := range ledgers {
+			f.Serve()
+		}
+		for i := range ledgers[0].old {
+			for _, f := range ledgers {
+				f.read(i)
+			}
+		}
+		for _, f := range ledgers {
+			f.Stop()
+		}
 	}
 	for _, what := range slices.Sorted(maps.Keys(ledgers[0].figures)) {
 		for _, f := range ledgers {
 			values := f.figures[what]
-			fmt.Printf("%-22s %8d intents: %9.2f, the median of %.2f\n", what, f.size, medianOf(len(values), func(i int) float64 { return values[i] }), values)
+			fmt.Printf("%-22s %8d intents: %9.2f, the median of %d\n", what, f.size, medianOf(len(values), func(i int) float64 { return values[i] }), len(values))
 		}
 	}
 }
@@ -223,7 +235,7 @@ func BenchmarkNeighbours(b *testing.B) {
 			alone, beside := startWorkload(b), startWorkload(b)
 			beside.submit(c.count, "", func() client.Intent { return client.Intent{Steps: c.steps, Wait: client.Wait(0)} })
 			alone.run(c.count)
-			b.ReportMetric(medianOf(5, func(int) float64 { return beside.run(2000) / alone.run(2000) }), "of-the-speed")
+			b.ReportMetric(medianOf(11, func(int) float64 { return beside.run(2000) / alone.run(2000) }), "of-the-speed")
 		})
 	}
 }
