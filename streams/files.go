@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"example.com/amends/internal/durable"
 )
 
 // blockFiles does for a stream's files what JetStream leaves undone. It syncs a
@@ -35,10 +37,10 @@ func openBlockFiles(store, stream string) (*blockFiles, error) {
 		}
 	}
 	if err == nil && f.block > 0 {
-		err = syncPath(f.path(f.block))
+		err = durable.Sync(f.path(f.block))
 	}
 	for dir := f.dir; err == nil; dir = filepath.Dir(dir) {
-		if err = syncPath(dir); dir == filepath.Clean(store) {
+		if err = durable.Sync(dir); dir == filepath.Clean(store) {
 			break
 		}
 	}
@@ -68,7 +70,7 @@ func (f *blockFiles) sync(seq uint64) error {
 			return nil
 		}
 		if err == nil {
-			err = syncPath(f.dir)
+			err = durable.Sync(f.dir)
 		}
 		if err != nil {
 			return fmt.Errorf("%w: %w", ErrUnwritable, err)
@@ -99,13 +101,4 @@ func (f *blockFiles) lost() string {
 		f.size = info.Size()
 	}
 	return ""
-}
-
-// syncPath syncs a file, or a folder's list of entries.
-func syncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
 }

@@ -42,7 +42,7 @@ func stockedRig(t *testing.T) (*rig, *Ledger) {
 	return r, l
 }
 
-func durable(name string) jetstream.ConsumerConfig {
+func durableConfig(name string) jetstream.ConsumerConfig {
 	return jetstream.ConsumerConfig{Durable: name, FilterSubject: intents, AckWait: time.Hour}
 }
 
@@ -120,11 +120,11 @@ func TestReadersChangeNothing(t *testing.T) {
 		} {
 			matches(t, string(must(c.Request("$JS.API."+call+feedName, []byte(`{"seq":1}`), patience)).Data), `"code":403`)
 		}
-		push := durable(p.Name)
+		push := durableConfig(p.Name)
 		push.DeliverSubject = "amends.ledger.default"
 		fails(t, errOf(c.js.CreatePushConsumer(r.ctx, feedName, push)), nil, "push consumers are not allowed")
 		fails(t, errOf(c.js.Stream(r.ctx, "AMENDS_EVENTS_other")), jetstream.ErrStreamNotFound, "")
-		fails(t, errOf(c.js.CreateConsumer(r.ctx, "AMENDS_EVENTS_other", durable(p.Name))), jetstream.ErrStreamNotFound, "")
+		fails(t, errOf(c.js.CreateConsumer(r.ctx, "AMENDS_EVENTS_other", durableConfig(p.Name))), jetstream.ErrStreamNotFound, "")
 		matches(t, string(must(c.Request("$JS.API.CONSUMER.CREATE."+feedName, []byte("{"), patience)).Data), `"code":400`)
 		c.cannotPublish(t, "amends.ledger.default", "amends.events.default.intent.committed")
 	}
@@ -149,7 +149,7 @@ func TestConsumersBelongToTheirOwners(t *testing.T) {
 	}
 	own := receive(t, r.stream(ledgerName).ConsumerNames(r.ctx).Name())
 	matches(t, own, "^projector=")
-	owner := must(r.client(shipping).js.CreateConsumer(r.ctx, feedName, durable("shipping")))
+	owner := must(r.client(shipping).js.CreateConsumer(r.ctx, feedName, durableConfig("shipping")))
 	next(owner)
 
 	for _, p := range []Principal{auditor, operator, mailer} {
@@ -157,7 +157,7 @@ func TestConsumersBelongToTheirOwners(t *testing.T) {
 		c.cannotTouch(r, ledgerName, own)
 		c.cannotTouch(r, feedName, "shipping")
 	}
-	fails(t, errOf(r.client(mailer).js.CreateOrUpdateConsumer(r.ctx, feedName, durable("shipping"))), nil, `name it "mailer"`)
+	fails(t, errOf(r.client(mailer).js.CreateOrUpdateConsumer(r.ctx, feedName, durableConfig("shipping"))), nil, `name it "mailer"`)
 	// An auditor's consumer of the same name is another consumer.
 	namesake := must(r.client(auditor).js.CreateOrUpdateConsumer(r.ctx, feedName, jetstream.ConsumerConfig{Name: "shipping", InactiveThreshold: time.Hour}))
 	equal(t, string(next(namesake).Data()), mark(1))
@@ -170,7 +170,7 @@ func TestConsumersBelongToTheirOwners(t *testing.T) {
 
 func TestSubscriberResumesItsDurable(t *testing.T) {
 	r, _ := stockedRig(t)
-	m := next(must(r.client(shipping).js.CreateOrUpdateConsumer(r.ctx, feedName, durable("shipping"))))
+	m := next(must(r.client(shipping).js.CreateOrUpdateConsumer(r.ctx, feedName, durableConfig("shipping"))))
 	equal(t, string(m.Data()), mark(2))
 	ok(t, m.DoubleAck(r.ctx))
 	r.Shutdown()
@@ -178,7 +178,7 @@ func TestSubscriberResumesItsDurable(t *testing.T) {
 
 	c := r.client(shipping)
 	equal(t, string(next(must(c.js.Consumer(r.ctx, feedName, "shipping"))).Data()), mark(4))
-	must(c.js.CreateOrUpdateConsumer(r.ctx, feedName, durable("shipping")))
+	must(c.js.CreateOrUpdateConsumer(r.ctx, feedName, durableConfig("shipping")))
 	f := r.feed()
 	ok(t, f.Publish(r.ctx, 5, "intent.committed", []byte(mark(5))))
 	out, err := r.cli(shipping, "consumer", "next", feedName, "shipping")
@@ -190,7 +190,7 @@ func TestSubscriberResumesItsDurable(t *testing.T) {
 func TestSubscriberReadsOnlyIntentEvents(t *testing.T) {
 	r, _ := stockedRig(t)
 	c := r.client(shipping)
-	must(c.js.CreateConsumer(r.ctx, feedName, durable("shipping")))
+	must(c.js.CreateConsumer(r.ctx, feedName, durableConfig("shipping")))
 	for _, config := range []jetstream.ConsumerConfig{
 		{},
 		{FilterSubject: "amends.events.default.>"},
@@ -223,5 +223,5 @@ func TestAuditorsConsumersAreBounded(t *testing.T) {
 		eventually(t, "the pull waits", func() bool { return must(busy.Info(r.ctx)).NumWaiting == 1 })
 	}
 	fails(t, errOf(create(0)), nil, "maximum consumers")
-	fails(t, errOf(c.js.CreateConsumer(r.ctx, feedName, durable("kept"))), nil, "temporary")
+	fails(t, errOf(c.js.CreateConsumer(r.ctx, feedName, durableConfig("kept"))), nil, "temporary")
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"example.com/amends/events"
+	"example.com/amends/internal/durable"
 )
 
 // headSavePause is the least time between two saves of the head.
@@ -117,7 +118,8 @@ func (h *headFile) save() error {
 	return nil
 }
 
-// replaceFile leaves either the old content or the new, whenever the machine stops.
+// replaceFile leaves either the old content or the new, whenever the machine stops. Unlike
+// durable.WriteFile it reuses one temporary name: a head is saved so often that crashes would leave litter.
 func replaceFile(path string, data []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
@@ -133,5 +135,5 @@ func replaceFile(path string, data []byte) error {
 	if err := os.Rename(file.Name(), path); err != nil {
 		return err
 	}
-	return syncPath(filepath.Dir(path))
+	return durable.Sync(filepath.Dir(path))
 }

@@ -11,13 +11,12 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"example.com/amends/events"
+	"example.com/amends/internal/declared"
 	"example.com/amends/internal/target"
 )
 
 const (
 	failureBytesMax = 2 << 10
-	// secretBytesMin is the length of the shortest secret, other than the password, that is struck from messages.
-	secretBytesMin = 8
 
 	serializationFailure = "40001"
 	integrityViolations  = "23"
@@ -49,16 +48,6 @@ func tooLarge() *events.Failure {
 	return failure("too_large", "a row, or all that a statement returns, is over the limit of %d MiB", rowBytesMax>>20)
 }
 
-func striker(password string, secrets []string) *strings.Replacer {
-	var pairs []string
-	for _, secret := range slices.Concat(secrets, []string{password}) {
-		if len(secret) >= secretBytesMin || secret == password && secret != "" {
-			pairs = append(pairs, secret, "[struck by amends]")
-		}
-	}
-	return strings.NewReplacer(pairs...)
-}
-
 // explain puts an error in the ledger's terms, and reports whether trying again is pointless.
 func (db *database) explain(err error) (why *events.Failure, definite bool) {
 	code, message := "unreachable", err.Error()
@@ -76,7 +65,7 @@ func (db *database) explain(err error) (why *events.Failure, definite bool) {
 	} else if errors.Is(err, context.DeadlineExceeded) {
 		message = "timed out waiting for the database, which may hang, or wait for a lock"
 	}
-	message = db.secrets.Replace(message)
+	message = declared.Strike(message, db.secrets)
 	return &events.Failure{Code: code, Message: strings.ToValidUTF8(message[:min(len(message), failureBytesMax)], "")}, definite
 }
 

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -169,14 +167,9 @@ type tauChange struct {
 
 func TestTauTasksReplayUnwindAndUndo(t *testing.T) {
 	t.Parallel()
-	read := func(name string) string {
-		text, err := os.ReadFile(filepath.Join(rig.Root(), "..", "shared", "tau-bench", name))
-		if err != nil {
-			rig.Missing(t, "tau-bench in ../shared")
-		}
-		return strings.TrimSpace(string(text))
-	}
-	db, all := targettest.Postgres(t), "["+strings.ReplaceAll(read("retail_db.jsonl"), "\n", ",")+"]"
+	_, records := rig.Tau(t, "retail_db.jsonl")
+	_, lines := rig.Tau(t, "retail_tasks.jsonl")
+	db, all := targettest.Postgres(t), "["+strings.ReplaceAll(records, "\n", ",")+"]"
 	db.SQL(retail + "SET extra_float_digits = 3")
 	for _, table := range []string{"users", "products", "orders"} {
 		db.SQL(`INSERT INTO `+table+` SELECT r.* FROM jsonb_array_elements($1) line,
@@ -196,7 +189,7 @@ func TestTauTasksReplayUnwindAndUndo(t *testing.T) {
 	initial, agent, tasks := db.SQL(everything), r.Agent(), 0
 	equal(t, "the rows", initial[:5], "1550|")
 
-	for line := range strings.Lines(read("retail_tasks.jsonl")) {
+	for line := range strings.Lines(lines) {
 		var task struct {
 			Calls []struct{ Changes []tauChange }
 			Final []struct{ Collection, ID, SHA256 string }

@@ -82,7 +82,7 @@ func compare(c target.Change, want, now []byte) []events.Conflict {
 	before, after := &tree{value: c.Before}, &tree{value: c.After}
 	wanted, current := &tree{value: want}, &tree{value: now}
 	for _, pointer := range fields {
-		path := split(pointer)
+		path := userjson.Names(pointer)
 		expected, _ := wanted.get(path...)
 		is, depth := current.get(path...)
 		note := ""

@@ -96,7 +96,7 @@ func putBack(c target.Change, now []byte) []byte {
 	}
 	before, next := &tree{value: c.Before}, &tree{value: now}
 	for _, pointer := range fieldsOf(c) {
-		path := split(pointer)
+		path := userjson.Names(pointer)
 		was, _ := before.get(path...)
 		if _, depth := next.get(path...); depth < len(path) {
 			if was == nil {
@@ -159,7 +159,7 @@ func (v *reversal) fitCollection(ctx context.Context, name string, c target.Chan
 	}
 	var names []string
 	for _, pointer := range fieldsOf(c) {
-		if path := split(pointer); v.force && len(path) >= 2 {
+		if path := userjson.Names(pointer); v.force && len(path) >= 2 {
 			names = append(names, path[1])
 		}
 	}

@@ -1,21 +1,8 @@
 package records
 
 import (
-	"strings"
-
 	"example.com/amends/internal/userjson"
 )
-
-var unescape = strings.NewReplacer("~1", "/", "~0", "~")
-
-// split turns a JSON Pointer into the names along its way.
-func split(pointer string) []string {
-	names := strings.Split(pointer, "/")[1:]
-	for i, name := range names {
-		names[i] = unescape.Replace(name)
-	}
-	return names
-}
 
 // A tree is a JSON value whose objects are taken apart as they are needed, so
 // that reading or setting all the fields of a record costs one pass over it.

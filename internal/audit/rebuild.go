@@ -45,7 +45,7 @@ func Rebuild(ctx context.Context, s Store, feed bool) (head events.Head, err err
 	if err := os.RemoveAll(s.viewsDir()); err != nil {
 		return head, err
 	}
-	if err := cmp.Or(os.Rename(scratch, s.viewsDir()), durable.SyncDir(s.Dir)); err != nil || !feed {
+	if err := cmp.Or(os.Rename(scratch, s.viewsDir()), durable.Sync(s.Dir)); err != nil || !feed {
 		return views.Head(), err
 	}
 	return views.Head(), s.republish(ctx, ledger)

@@ -88,7 +88,7 @@ func (f *File) Commit() ([]audit.SignedHead, error) {
 		}
 		err = os.Rename(f.partial.Name(), f.path)
 	}
-	return f.check.done, cmp.Or(err, f.Close(), durable.SyncDir(filepath.Dir(f.path)))
+	return f.check.done, cmp.Or(err, f.Close(), durable.Sync(filepath.Dir(f.path)))
 }
 
 // Close removes all but a committed backup.

@@ -80,25 +80,13 @@ func (p place) overlaps(pattern place) bool {
 	return true
 }
 
-var (
-	pointerEscaper   = strings.NewReplacer("~", "~0", "/", "~1")
-	pointerUnescaper = strings.NewReplacer("~1", "/", "~0", "~")
-)
+func placeOf(pointer string) place { return userjson.Names(pointer) }
 
-func placeOf(pointer string) place {
-	keys := strings.Split(pointer, "/")[1:]
-	for i, key := range keys {
-		keys[i] = pointerUnescaper.Replace(key)
-	}
-	return keys
-}
-
-func (p place) pointer() string {
-	var b strings.Builder
+func (p place) pointer() (pointer string) {
 	for _, key := range p {
-		b.WriteString("/" + pointerEscaper.Replace(key))
+		pointer = userjson.Child(pointer, key)
 	}
-	return b.String()
+	return pointer
 }
 
 // A report gathers what is wrong with one file.

@@ -112,7 +112,7 @@ func (c comparison) conflict(fields []string, note string) events.Conflict {
 		value, _ = userjson.Get(without(value, c.hidden), place)
 		if members, ok := userjson.Members(value); ok && len(fields) > 1 {
 			value = userjson.Object(slices.DeleteFunc(members, func(m userjson.Member) bool {
-				pointer := place + "/" + escapeSegment.Replace(m.Name)
+				pointer := userjson.Child(place, m.Name)
 				return !slices.ContainsFunc(fields, func(f string) bool { return resource.Covers(pointer, f) })
 			})...)
 		}
@@ -132,11 +132,9 @@ func (c comparison) conflict(fields []string, note string) events.Conflict {
 	}
 }
 
-var escapeSegment = strings.NewReplacer("~", "~0", "/", "~1")
-
 // member returns one read's value in a state, or nil if it is not on record.
 func member(state []byte, name string) []byte {
-	value, _ := userjson.Get(state, "/"+escapeSegment.Replace(name))
+	value, _ := userjson.Get(state, userjson.Child("", name))
 	return value
 }
 
@@ -149,7 +147,7 @@ func secretIn(c *catalog.Capability, read catalog.Read) (pointers []string) {
 		case len(path) < 2 || path[1] != "before" && path[1] != "after" && path[1] != "*":
 		case len(path) == 2:
 			pointers = append(pointers, "")
-		case path[2] == "*" || unescapeSegment.Replace(path[2]) == read.Name:
+		case path[2] == "*" || "/"+path[2] == userjson.Child("", read.Name):
 			pointers = append(pointers, strings.Join(append([]string{""}, path[3:]...), "/"))
 		}
 	}

@@ -2,18 +2,15 @@ package declared
 
 import (
 	"strconv"
-	"strings"
 
 	"example.com/amends/internal/userjson"
 )
-
-var unescapeSegment = strings.NewReplacer("~1", "/", "~0", "~")
 
 // without returns value less what the JSON Pointers name; "*" is any one segment.
 func without(value []byte, pointers []string) []byte {
 	paths := make([][]string, len(pointers))
 	for i, p := range pointers {
-		paths[i] = strings.Split(p, "/")[1:]
+		paths[i] = userjson.Names(p)
 	}
 	if rest := prune(value, paths); rest != nil {
 		return rest
@@ -48,14 +45,14 @@ func prune(value []byte, paths [][]string) []byte {
 				kept = append(kept, e)
 			}
 		}
-		return array(kept)
+		return userjson.Array(kept...)
 	}
 	return value
 }
 
 func below(paths [][]string, name string) (rest [][]string) {
 	for _, path := range paths {
-		if path[0] == "*" || unescapeSegment.Replace(path[0]) == name {
+		if path[0] == "*" || path[0] == name {
 			rest = append(rest, path[1:])
 		}
 	}

@@ -66,6 +66,11 @@ func wordPattern(word string) string {
 	return pattern
 }
 
+// Distinct returns the secrets that are too long to turn up in honest text.
+func Distinct(secrets []string) []string {
+	return slices.DeleteFunc(slices.Clone(secrets), func(secret string) bool { return len(secret) < secretBytesMin })
+}
+
 // Strike takes secrets out of a message, as a target would.
 func Strike(message string, secrets []string) string { return newStriker(secrets).text(message) }
 
@@ -96,7 +101,7 @@ func (s striker) json(value []byte) []byte {
 		if !changed {
 			return value
 		}
-		return array(elements)
+		return userjson.Array(elements...)
 	}
 	var text string
 	if json.Unmarshal(value, &text) != nil {
@@ -130,8 +135,4 @@ func (s striker) mayHold(value []byte) bool {
 	return slices.ContainsFunc(s.long, func(secret string) bool {
 		return bytes.IndexByte(value, '\\') >= 0 || bytes.Contains(value, []byte(secret))
 	})
-}
-
-func array(elements [][]byte) []byte {
-	return slices.Concat([]byte("["), bytes.Join(elements, []byte(",")), []byte("]"))
 }

@@ -3,8 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"maps"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -56,18 +54,15 @@ type tau struct {
 }
 
 func loadTau(t *testing.T) tau {
-	dir := filepath.Join(rig.Root(), "..", "shared", "tau-bench")
-	lines, err := os.ReadFile(filepath.Join(dir, "retail_tasks.jsonl"))
-	if err != nil {
-		rig.Missing(t, "tau-bench in ../shared")
-	}
+	_, lines := rig.Tau(t, "retail_tasks.jsonl")
+	records, _ := rig.Tau(t, "retail_db.jsonl")
 	w := tau{Rig: rig.Start(t, rig.Options{})}
-	for line := range strings.Lines(string(lines)) {
+	for line := range strings.Lines(lines) {
 		var task tauTask
 		w.Check(json.Unmarshal([]byte(line), &task))
 		w.tasks = append(w.tasks, task)
 	}
-	w.MustRun("records", "import", filepath.Join(dir, "retail_db.jsonl"))
+	w.MustRun("records", "import", records)
 	w.initial = w.all()
 	equal(t, "tasks and records", []int{len(w.tasks), len(w.initial)}, []int{115, 1550})
 	return w

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -56,6 +57,17 @@ func Missing(t testing.TB, what string) {
 		t.Fatalf("CI needs %s", what)
 	}
 	t.Skipf("this test needs %s", what)
+}
+
+// Tau returns the path and the text of one of tau-bench's files.
+func Tau(t testing.TB, name string) (path, text string) {
+	t.Helper()
+	path = filepath.Join(Root(), "..", "shared", "tau-bench", name)
+	data, err := os.ReadFile(path)
+	if err != nil {
+		Missing(t, "tau-bench in ../shared")
+	}
+	return path, strings.TrimSpace(string(data))
 }
 
 // Program returns the path of a program that a test needs.

@@ -160,7 +160,7 @@ func makeDir(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	return durable.SyncDir(parent)
+	return durable.Sync(parent)
 }
 
 // announce lets other commands find the server, until the returned lock is closed.

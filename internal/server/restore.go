@@ -56,7 +56,7 @@ func (f Folder) Restore(ctx context.Context, from *backup.Archive, log zerolog.L
 	}
 	// Heads without their streams refuse to start. Streams without their tenants' folders would start, and not halted.
 	for _, name := range []string{"tenants", "jetstream"} {
-		if err := errors.Join(os.Rename(staging.path(name), f.path(name)), durable.SyncDir(string(f))); err != nil {
+		if err := errors.Join(os.Rename(staging.path(name), f.path(name)), durable.Sync(string(f))); err != nil {
 			return nil, err
 		}
 	}
@@ -81,6 +81,6 @@ func syncFolders(root string) error {
 		if err != nil || !entry.IsDir() {
 			return err
 		}
-		return durable.SyncDir(path)
+		return durable.Sync(path)
 	})
 }

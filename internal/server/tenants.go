@@ -117,7 +117,7 @@ func (s *Server) open(ctx context.Context, o tenant.Options) error {
 		return nil
 	}
 	if err == nil && !o.ReadOnly {
-		if err = errors.Join(durable.SyncDir(string(s.folder)), s.provideOperator(ctx, o.Name, t)); err != nil {
+		if err = errors.Join(durable.Sync(string(s.folder)), s.provideOperator(ctx, o.Name, t)); err != nil {
 			_ = t.Close(ctx) // the first error is the one to mend
 		}
 	}

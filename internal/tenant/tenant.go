@@ -131,7 +131,7 @@ func (t *Tenant) openStorage(ctx context.Context) (err error) {
 		return err
 	}
 	// The keys cannot be made again, so the folder entries that lead to them must last.
-	if err := errors.Join(durable.SyncDir(t.options.Dir), durable.SyncDir(filepath.Dir(t.options.Dir))); err != nil {
+	if err := errors.Join(durable.Sync(t.options.Dir), durable.Sync(filepath.Dir(t.options.Dir))); err != nil {
 		return err
 	}
 	return t.openViews(ctx)
@@ -241,7 +241,7 @@ func (t *Tenant) begin(ctx context.Context) error {
 	if err != nil || !restored {
 		return err
 	}
-	return errors.Join(os.Remove(t.path(RestoredFile)), durable.SyncDir(t.options.Dir))
+	return errors.Join(os.Remove(t.path(RestoredFile)), durable.Sync(t.options.Dir))
 }
 
 // run starts a part. If it ends by itself, the whole tenant stops.

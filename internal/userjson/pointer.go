@@ -27,6 +27,9 @@ func CheckPointer(pointer string) error {
 // Child returns the JSON Pointer to the member or element name of the value at pointer.
 func Child(pointer, name string) string { return string(jsontext.Pointer(pointer).AppendToken(name)) }
 
+// Names returns the names along a JSON Pointer's way, unescaped.
+func Names(pointer string) []string { return slices.Collect(jsontext.Pointer(pointer).Tokens()) }
+
 // Get returns the value at a JSON Pointer.
 func Get(doc []byte, pointer string) (value []byte, ok bool) {
 	if CheckPointer(pointer) != nil {

@@ -98,7 +98,7 @@ func (k *keyring) read(session string, create bool) ([]byte, error) {
 				return nil, err
 			}
 		}
-		return key, errors.Join(durable.WriteFile(k.path(keysDir, session), key), durable.SyncDir(k.dir))
+		return key, errors.Join(durable.WriteFile(k.path(keysDir, session), key), durable.Sync(k.dir))
 	case missing, err == nil && len(key) != keyBytes:
 		return nil, keyFault(session)
 	}
@@ -122,7 +122,7 @@ func (k *keyring) withdraw(session string) error {
 	k.erasing[session] = true
 	delete(k.cached, session)
 	k.mu.Unlock()
-	return errors.Join(durable.WriteFile(k.path(erasingDir, session), nil), durable.SyncDir(k.dir))
+	return errors.Join(durable.WriteFile(k.path(erasingDir, session), nil), durable.Sync(k.dir))
 }
 
 // destroy removes a key for good. It can be repeated, and cut short at any point.
@@ -162,7 +162,7 @@ func remove(path string) error {
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return durable.SyncDir(filepath.Dir(path))
+	return durable.Sync(filepath.Dir(path))
 }
 
 // settle destroys the key of each session in a folder that the ledger says is erased.

@@ -14,7 +14,7 @@ import (
 // A path is a JSON Pointer in segments, of which "*" matches any.
 type path []string
 
-func pathOf(pointer string) path { return slices.Collect(jsontext.Pointer(pointer).Tokens()) }
+func pathOf(pointer string) path { return userjson.Names(pointer) }
 
 // ends reports whether a mark names the value at hand.
 func ends(marks []path) bool {

@@ -27,9 +27,6 @@ import (
 const (
 	memoryFileVariable = "MEMORY_FILE_PATH"
 	rootsTool          = "list_allowed_directories"
-
-	// secretBytesMin keeps a short value from being struck out of a schema, where it stands by chance.
-	secretBytesMin = 8
 )
 
 // incidental variables tell how a command was launched, not what it works on.
@@ -69,7 +66,7 @@ func (c Command) secrets() []string {
 
 // public takes the command's credentials out of text that is bound for the ledger.
 func (c Command) public(text string) string {
-	return declared.Strike(text, slices.DeleteFunc(c.secrets(), func(secret string) bool { return len(secret) < secretBytesMin }))
+	return declared.Strike(text, declared.Distinct(c.secrets()))
 }
 
 // A Survey is what a server says of itself.
