@@ -11,7 +11,6 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"example.com/amends/events"
-	"example.com/amends/internal/declared"
 	"example.com/amends/internal/target"
 )
 
@@ -65,7 +64,7 @@ func (db *database) explain(err error) (why *events.Failure, definite bool) {
 	} else if errors.Is(err, context.DeadlineExceeded) {
 		message = "timed out waiting for the database, which may hang, or wait for a lock"
 	}
-	message = declared.Strike(message, db.secrets)
+	message = db.secrets.Replace(message)
 	return &events.Failure{Code: code, Message: strings.ToValidUTF8(message[:min(len(message), failureBytesMax)], "")}, definite
 }
 

@@ -41,7 +41,7 @@ type database struct {
 	tables   []string
 	ignored  []string // COLUMN or TABLE.COLUMN: what a trigger may keep from going back
 	pool     *pgxpool.Pool
-	secrets  []string      // struck from messages
+	secrets  *strings.Replacer
 	declared target.Target // gives declared statements their meaning
 
 	holder  string       // names this connection to the database in a fence
@@ -78,10 +78,10 @@ func Open(name string, conn catalog.Connection) (target.Target, error) {
 
 	db := &database{
 		name: name, tables: conn.Tables, ignored: ignored, holder: rand.Text(),
-		secrets: append(declared.Distinct(conn.Secrets), c.Password), declared: declared.New(statements{}, conn.Secrets),
+		secrets: declared.Replacer(append(declared.Distinct(conn.Secrets), c.Password)), declared: declared.New(statements{}, conn.Secrets),
 	}
 	if db.pool, err = pgxpool.NewWithConfig(context.Background(), config); err != nil {
-		return nil, errors.New(declared.Strike(err.Error(), db.secrets))
+		return nil, errors.New(db.secrets.Replace(err.Error()))
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	db.stop = stop

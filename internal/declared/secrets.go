@@ -28,29 +28,41 @@ type striker struct {
 }
 
 func newStriker(secrets []string) striker {
-	var s striker
-	var short, pairs []string
+	long := Distinct(secrets)
+	s := striker{long: spellings(long), replacer: Replacer(long)}
+	var short []string
 	for _, secret := range secrets {
-		switch {
-		case len(secret) >= secretBytesMin:
-			s.long = append(s.long, secret, url.QueryEscape(secret), url.PathEscape(secret))
-		case secret != "":
+		if secret != "" && len(secret) < secretBytesMin {
 			short = append(short, wordPattern(secret))
 		}
 	}
-	// Longest first, so that a secret that starts with another goes whole.
-	slices.Sort(s.long)
-	s.long = slices.Compact(s.long)
-	slices.Reverse(s.long)
-	for _, secret := range s.long {
-		pairs = append(pairs, secret, struck)
-	}
-	s.replacer = strings.NewReplacer(pairs...)
 	if len(short) > 0 {
 		s.short = regexp.MustCompile(strings.Join(short, "|"))
 		s.short.Longest()
 	}
 	return s
+}
+
+// Replacer strikes secrets wherever they stand, however short they are.
+func Replacer(secrets []string) *strings.Replacer {
+	var pairs []string
+	for _, secret := range spellings(secrets) {
+		pairs = append(pairs, secret, struck)
+	}
+	return strings.NewReplacer(pairs...)
+}
+
+// spellings returns the secrets as they are, and as a URL has them.
+func spellings(secrets []string) (all []string) {
+	for _, secret := range secrets {
+		if secret != "" {
+			all = append(all, secret, url.QueryEscape(secret), url.PathEscape(secret))
+		}
+	}
+	// Longest first, so that a secret that starts with another goes whole.
+	slices.Sort(all)
+	slices.Reverse(all)
+	return slices.Compact(all)
 }
 
 var startsWord, endsWord = regexp.MustCompile(`^\w`), regexp.MustCompile(`\w$`)
