@@ -82,12 +82,7 @@ func (p place) overlaps(pattern place) bool {
 
 func placeOf(pointer string) place { return userjson.Names(pointer) }
 
-func (p place) pointer() (pointer string) {
-	for _, key := range p {
-		pointer = userjson.Child(pointer, key)
-	}
-	return pointer
-}
+func (p place) pointer() string { return userjson.Pointer(p...) }
 
 // A report gathers what is wrong with one file.
 type report struct {

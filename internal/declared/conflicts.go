@@ -142,13 +142,13 @@ func member(state []byte, name string) []byte {
 // A conflict's values are cut out of their state, where no mark could find them later.
 func secretIn(c *catalog.Capability, read catalog.Read) (pointers []string) {
 	for _, mark := range c.Secret {
-		path := strings.Split(mark, "/")
+		path := userjson.Names(mark)
 		switch {
-		case len(path) < 2 || path[1] != "before" && path[1] != "after" && path[1] != "*":
-		case len(path) == 2:
+		case len(path) == 0 || path[0] != "before" && path[0] != "after" && path[0] != "*":
+		case len(path) == 1:
 			pointers = append(pointers, "")
-		case path[2] == "*" || "/"+path[2] == userjson.Child("", read.Name):
-			pointers = append(pointers, strings.Join(append([]string{""}, path[3:]...), "/"))
+		case path[1] == "*" || path[1] == read.Name:
+			pointers = append(pointers, userjson.Pointer(path[2:]...))
 		}
 	}
 	return pointers

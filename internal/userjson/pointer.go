@@ -30,6 +30,14 @@ func Child(pointer, name string) string { return string(jsontext.Pointer(pointer
 // Names returns the names along a JSON Pointer's way, unescaped.
 func Names(pointer string) []string { return slices.Collect(jsontext.Pointer(pointer).Tokens()) }
 
+// Pointer returns the JSON Pointer along names.
+func Pointer(names ...string) (pointer string) {
+	for _, name := range names {
+		pointer = Child(pointer, name)
+	}
+	return pointer
+}
+
 // Get returns the value at a JSON Pointer.
 func Get(doc []byte, pointer string) (value []byte, ok bool) {
 	if CheckPointer(pointer) != nil {
