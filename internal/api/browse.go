@@ -24,6 +24,9 @@ const (
 
 var intentStates = slices.Concat(intentOnlyStates, []string{client.StateProposed, client.StateUnknown, client.StateCompensated})
 
+// IntentStates returns the states by which intents can be filtered.
+func IntentStates() []string { return slices.Clone(intentStates) }
+
 func overview(r *request, _ struct{}) (reply *client.Overview, err error) {
 	err = r.view(func(v *projector.View) error {
 		reply = &client.Overview{Tenant: v.Tenant().Name, Name: r.by.Name, Role: r.by.Role, Position: v.Position(), Halts: r.halts(v)}

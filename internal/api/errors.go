@@ -26,7 +26,11 @@ const (
 	codeDiskFull     = "disk_full"
 )
 
+// CodeAmbiguous answers a short id that fits several.
+const CodeAmbiguous = "ambiguous"
+
 var statuses = map[string]int{
+	CodeAmbiguous:           http.StatusBadRequest,
 	rules.CodeInvalid:       http.StatusBadRequest,
 	rules.CodeSchema:        http.StatusBadRequest,
 	codeUnauthorized:        http.StatusUnauthorized,

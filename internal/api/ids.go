@@ -2,12 +2,15 @@ package api
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
 
 	"example.com/amends/client"
+	"example.com/amends/events"
 	"example.com/amends/internal/core/rules"
+	"example.com/amends/internal/tenant"
 	"example.com/amends/projector"
 )
 
@@ -21,6 +24,57 @@ const (
 	ownIDsSearchedMax = 10_000
 	keyedIDsMax       = 4096 // of one reply to keyed_within
 )
+
+// An idField is a field of a request that takes an id, or a short form of one.
+type idField struct {
+	name, of   string
+	wholeBytes int
+	index      []int
+}
+
+// idFields returns those of a type of request.
+func idFields(request reflect.Type) (fields []idField) {
+	for _, f := range []idField{
+		{name: "Intent", of: "intents", wholeBytes: len(tenant.NewID("i"))}, {name: "Session", of: "sessions", wholeBytes: len(tenant.NewID("ses"))},
+	} {
+		if field, has := request.FieldByName(f.name); has {
+			f.index = field.Index
+			fields = append(fields, f)
+		}
+	}
+	return fields
+}
+
+// withWholeIDs has a parser put the whole id in the place of each short one, so that no verb
+// and no event sees a short form. One that fits nothing stays, for the verb to say what is wrong.
+func withWholeIDs[Request any](read func([]byte) (Request, error)) func(*request, []byte) (Request, error) {
+	fields := idFields(reflect.TypeFor[Request]())
+	return func(r *request, body []byte) (Request, error) {
+		asked, err := read(body)
+		for i := 0; err == nil && i < len(fields); i++ {
+			if given := reflect.ValueOf(&asked).Elem().FieldByIndex(fields[i].index); given.Len() > 0 && given.Len() < fields[i].wholeBytes {
+				var id string
+				id, err = r.wholeID(fields[i].of, given.String())
+				given.SetString(id)
+			}
+		}
+		return asked, err
+	}
+}
+
+func (r *request) wholeID(of, short string) (string, error) {
+	found, err := r.idsLike(of, short)
+	switch {
+	case err != nil || len(found.IDs) == 0:
+		return short, err
+	case len(found.IDs) == 1:
+		return found.IDs[0], nil
+	case found.More:
+		found.IDs = append(found.IDs, "and more")
+	}
+	return short, failure(CodeAmbiguous, "%q fits several %s, so nothing was done; give more of the id, or its last %d characters: %s",
+		short, of, idEndBytesMin, strings.Join(found.IDs, ", "))
+}
 
 // An idSearch collects the ids that fit a short form.
 type idSearch struct {
@@ -38,6 +92,15 @@ func (s *idSearch) visit(id string) bool {
 	return len(s.found) <= idsMax && s.left > 0
 }
 
+// visitIf counts an id that the caller may not know of, and does not look at it.
+func (s *idSearch) visitIf(known bool, id string) bool {
+	if known {
+		return s.visit(id)
+	}
+	s.left--
+	return s.left > 0
+}
+
 func findIDs(r *request, q client.IDsRequest) (*client.IDsReply, error) {
 	if err := cmp.Or(oneOf("of", q.Of, "intents", "sessions"), label("like", q.Like, nameBytesMax)); err != nil {
 		return nil, err
@@ -51,8 +114,12 @@ func findIDs(r *request, q client.IDsRequest) (*client.IDsReply, error) {
 	default:
 		return lastBegun(r, q)
 	}
-	s := &idSearch{like: q.Like, found: []string{}, left: ownIDsSearchedMax}
-	err := r.view(func(v *projector.View) error { return s.run(v, r.by, q.Of == "sessions") })
+	return r.idsLike(q.Of, q.Like)
+}
+
+func (r *request) idsLike(of, like string) (*client.IDsReply, error) {
+	s := &idSearch{like: like, found: []string{}, left: ownIDsSearchedMax}
+	err := r.view(func(v *projector.View) error { return s.run(v, r.by, of == "sessions") })
 	return &client.IDsReply{IDs: s.found[:min(len(s.found), idsMax)], More: len(s.found) > idsMax}, err
 }
 
@@ -119,17 +186,20 @@ func (s *idSearch) run(v *projector.View, by rules.Principal, sessions bool) err
 	case by.Role == approver && !sessions:
 		for _, in := range slices.Backward(v.Live()) {
 			if needsAttention(v, in) && !s.visit(in.ID) {
-				break
+				return nil
 			}
 		}
+		s.left = ownIDsSearchedMax
+		return v.Intents(projector.Filter{Newest: true}, func(in *rules.Intent) bool { return s.visitIf(in.Dismissable() || hasAsked(in), in.ID) })
 	case by.Role == host && sessions:
 		return v.NewestSessions("", func(session *rules.Session) bool {
-			if session.Host == by.Actor() {
-				return s.visit(session.Opened.Session)
-			}
-			s.left--
-			return s.left > 0
+			return s.visitIf(session.Host == by.Actor(), session.Opened.Session)
 		})
 	}
 	return nil
+}
+
+// hasAsked reports whether an intent has ever waited for approval, and so been listed for every approver.
+func hasAsked(in *rules.Intent) bool {
+	return slices.ContainsFunc(in.Log, func(m rules.Moment) bool { return m.Kind == (*events.ApprovalRequested)(nil).Kind() })
 }

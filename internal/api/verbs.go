@@ -103,11 +103,12 @@ var verbsByName, verbNames = func() (map[string]*Verb, []string) {
 }()
 
 func verb[Request, Reply any](name, summary string, answer func(*request, Request) (*Reply, error), roles ...string) Verb {
+	ask := withWholeIDs(parse[Request])
 	return Verb{
 		Name: name, Summary: summary, Roles: roles, BodyBytesMax: smallBodyBytesMax,
 		Request: reflect.TypeFor[Request](), Reply: reflect.TypeFor[Reply](),
 		handle: func(r *request, body []byte) ([]byte, error) {
-			asked, err := parse[Request](body)
+			asked, err := ask(r, body)
 			if err != nil {
 				return nil, err
 			}
@@ -123,11 +124,12 @@ func verb[Request, Reply any](name, summary string, answer func(*request, Reques
 // receiptVerb is for a verb whose answer is an intent.
 func receiptVerb[Request any](name, summary string, read func([]byte) (Request, error),
 	answer func(*request, Request) (outcome, error), roles ...string) Verb {
+	ask := withWholeIDs(read)
 	return Verb{
 		Name: name, Summary: summary, Roles: roles, BodyBytesMax: smallBodyBytesMax,
 		Request: reflect.TypeFor[Request](), Reply: reflect.TypeFor[client.Receipt](),
 		handle: func(r *request, body []byte) ([]byte, error) {
-			asked, err := read(body)
+			asked, err := ask(r, body)
 			if err != nil {
 				return nil, err
 			}

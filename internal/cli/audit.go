@@ -43,14 +43,10 @@ func (a *app) logCommand() *cobra.Command {
 		},
 	}
 	nameFlag(cmd, &r.Session, "session", "only the session of this `id`")
-	nameFlag(cmd, &r.Agent, "agent", "only the agent of this `name`")
-	nameFlag(cmd, &r.Requester, "requester", "only the requester of this `name`")
-	nameFlag(cmd, &r.Subject, "subject", "only steps about the person of this `id`")
+	filters{&r.Agent, &r.Requester, &r.Subject, &r.Since, &r.Until}.addFlags(cmd, "steps")
 	choiceFlag(cmd, &r.State, "state", "only steps or intents in this `state`", api.LogStates()...)
 	nameFlag(cmd, &r.Op, "op", "only ops that fit this `pattern`, where * is any text")
 	nameFlag(cmd, &r.Intent, "intent", "only the intent of this `id`")
-	timeFlag(cmd, &r.Since, "since", "only from this `time` on: 2030-01-31, 2030-01-31T09:00:00Z, or 2h for two hours ago")
-	timeFlag(cmd, &r.Until, "until", "only before this `time`")
 	choiceFlag(cmd, &format, "format", "the `form` of the output", "table", "jsonl", "csv")
 	list.addFlags(cmd)
 	return cmd

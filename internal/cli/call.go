@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/amends/client"
+	"example.com/amends/internal/api"
 	"example.com/amends/internal/base/userjson"
 	"example.com/amends/internal/cli/render"
 	"example.com/amends/internal/server"
@@ -45,11 +46,7 @@ type reply[T any] struct {
 // call sends a verb, and words its error for the command line.
 func call[T any](ctx context.Context, c *connection, verb string, request any) (reply[T], error) {
 	r := reply[T]{value: new(T)}
-	request, err := c.withFullIDs(ctx, request)
-	if err != nil {
-		return r, err
-	}
-	err = c.client.Call(ctx, verb, request, &r.raw)
+	err := c.client.Call(ctx, verb, request, &r.raw)
 	if err == nil {
 		err = json.Unmarshal(r.raw, r.value)
 	}
@@ -65,6 +62,8 @@ func (c *connection) explain(err error) error {
 	case c.access.write && !c.access.dryRun && inDoubt(err):
 		return failure{exitUnsettled, fmt.Errorf("%w\nThe request may have been taken. With the same --key, sending it again is safe.\nnext: amends log --since 10m%s",
 			err, c.app.findingFlags())}
+	case rejected && rejection.Code == api.CodeAmbiguous:
+		return failure{exitUsage, err}
 	case neverSent(err):
 		return fmt.Errorf("reach the server: %w\nnext: check --url and --ca, and that `amends serve` is running", err)
 	case rejected && rejection.Status == http.StatusUnauthorized && c.tokenFile != "":

@@ -123,7 +123,7 @@ Exit codes: 0 done; 1 refused, unwound or failed; 2 wrong usage; 3 not settled y
 		group(root, "records", "Read and import records", a.recordsGetCommand, a.recordsListCommand, a.recordsImportCommand))
 	section("Decide", a.consoleCommand(), a.attentionCommand(), a.approveCommand(), a.denyCommand(), a.resolveCommand(), a.dismissCommand(), a.haltCommand(), a.resumeCommand())
 	section("Go back", a.undoCommand(), a.savepointCommand(), a.savepointsCommand(), a.restoreCommand())
-	section("Audit", a.logCommand(), a.historyCommand(), a.tailCommand(), a.driftCommand(), a.exportCommand(), a.headCommand(), a.verifyCommand())
+	section("Audit", a.logCommand(), a.intentsCommand(), a.sessionsCommand(), a.historyCommand(), a.tailCommand(), a.driftCommand(), a.exportCommand(), a.headCommand(), a.verifyCommand())
 	section("Maintain", a.backupCommand(), a.rebuildCommand())
 	section("Grant access", a.eraseCommand(),
 		group(root, "token", "Create, list and revoke tokens", a.tokenCreateCommand, a.tokenListCommand, a.tokenRevokeCommand),

@@ -15,17 +15,13 @@ import (
 func (p Printer) Log(rows []client.LogRow, first bool) {
 	var table [][]string
 	if first {
-		table = append(table, []string{"PROPOSED", "INTENT", "STEP", "OP", "STATE", "INTENT STATE", "AGENT", "REQUESTER", "DETAIL"})
+		table = append(table, []string{"PROPOSED", "INTENT", "STEP", "OP", "STATE", "INTENT STATE", "AGENT", "REQUESTER", "SESSION", "ARGS", "DETAIL"})
 	}
 	for _, r := range rows {
 		detail := cmp.Or(failure(cmp.Or(r.Error, r.Refusal)), strings.Join(r.Resources, " "))
-		who := r.Agent
-		if !strings.HasPrefix(r.Actor, rules.RoleAgent+":") {
-			who = rules.ActorInWords(r.Actor)
-		}
 		table = append(table, []string{
 			when(r.ProposedAt), cmp.Or(r.Intent, "-"), cmp.Or(number(r.Step), "-"), cmp.Or(r.Op, r.Verb), r.State,
-			cmp.Or(r.IntentState, "-"), who, cmp.Or(r.Requester, "-"), brief(detail),
+			cmp.Or(r.IntentState, "-"), agentOf(r.Actor, r.Agent), cmp.Or(r.Requester, "-"), cmp.Or(r.Session, "-"), cmp.Or(mainArgs(r.Args), "-"), brief(detail),
 		})
 	}
 	p.table(table)

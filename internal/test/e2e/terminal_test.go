@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"encoding/json"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -50,6 +52,87 @@ func TestShortIDs(t *testing.T) {
 	cancelled := r.MustRun("cancel", end(two)) + r.MustRun("show", two)
 	contains(t, "the receipt", cancelled, "by the operator")
 	equal(t, "whether it has an actor's raw name, or colour", strings.Contains(cancelled, "operator:operator") || strings.Contains(cancelled+r.Log(), "\x1b"), false)
+}
+
+func TestEveryVerbTakesAShortID(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{})
+	ctx, end := t.Context(), func(id string) string { return id[len(id)-8:] }
+	mine, theirs := r.Agent(), r.Open(client.OpenSessionRequest{Agent: "default", Requester: "user-2"})
+	desk := r.Client(r.Token("desk", "approver"))
+	hidden := theirs.Do(client.StateCommitted, put("notes", "2", "2")).ID
+	waiting := mine.Do(client.StateAwaitingApproval, mail("someone"))
+	open, err := mine.Begin(ctx, client.BeginRequest{})
+	r.Check(err)
+
+	for _, call := range []struct {
+		by                *client.Client
+		verb, field, id   string
+		rest, answersWith string
+	}{
+		{mine.Client, "add", "intent", open.ID, `,"op":"records.put","args":{"collection":"notes","id":"1","value":1}`, `"applied"`},
+		{mine.Client, "step", "intent", open.ID, `,"step":1`, `"applied"`},
+		{mine.Client, "commit", "intent", open.ID, "", `"state":"committed"`},
+		{desk, "approve", "intent", waiting.ID, `,"plan_hash":"` + waiting.PlanHash + `"`, `"state":"committed"`},
+		{desk, "show", "intent", waiting.ID, "", `"state":"committed"`},
+		{r.Operator, "undo", "intent", open.ID, "", `"state":"committed"`},
+		{r.Operator, "intents", "session", mine.Session.Session, "", open.ID},
+		{r.Operator, "halt", "session", mine.Session.Session, "", `"halted":true`},
+		{r.Operator, "session.close", "session", theirs.Session.Session, "", `"closed"`},
+	} {
+		var reply json.RawMessage
+		r.Check(call.by.Call(ctx, call.verb, json.RawMessage(fmt.Sprintf(`{%q:%q%s}`, call.field, end(call.id), call.rest)), &reply))
+		contains(t, "the reply to "+call.verb, string(reply), call.id, call.answersWith)
+	}
+	equal(t, "the records", len(r.Records("notes")), 1)
+
+	_, err = mine.Show(ctx, client.ShowRequest{Intent: "i"})
+	contains(t, "an agent's candidates", fmt.Sprint(err), "fits several intents", open.ID, waiting.ID)
+	equal(t, "whether another's is among them", strings.Contains(fmt.Sprint(err), hidden), false)
+	for _, outsider := range []*client.Client{mine.Client, desk} {
+		_, err = outsider.Show(ctx, client.ShowRequest{Intent: end(hidden)})
+		contains(t, "the answer for another's id", fmt.Sprint(err), `there is no intent "`+end(hidden)+`"`)
+	}
+}
+
+func TestListingIntentsAndSessions(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{})
+	ana, bo := r.Open(client.OpenSessionRequest{Agent: "default", Requester: "ana"}), r.Open(client.OpenSessionRequest{Agent: "default", Requester: "bo\u202e"})
+	paid := ana.Do(client.StateCommitted, charge("c1", 1250)).ID
+	waits := bo.Do(client.StateAwaitingApproval, put("notes", "1", `"\u001b[2J"`), mail("someone")).ID
+
+	log := r.MustRun("log")
+	contains(t, "the log", log, ana.Session.Session, "customer=c1", "cents=1250", `value="\u001b[2J"`)
+	contains(t, "the intents", r.MustRun("intents"), paid, waits, "records.put billing.mail", ana.Session.Session)
+	equal(t, "whether a terminal would act on it", strings.ContainsAny(log+r.MustRun("intents")+r.MustRun("sessions"), "\x1b\u202e"), false)
+	for args, want := range map[string][]string{
+		"intents":                            {waits, paid},
+		"intents --limit 1":                  {waits},
+		"intents --state awaiting_approval":  {waits},
+		"intents --requester ana --since 1h": {paid},
+		"intents --op billing.charge":        {paid},
+		"intents --until 1h":                 nil,
+		"intents --subject nobody":           nil,
+		"sessions":                           {bo.Session.Session, ana.Session.Session},
+		"sessions --requester ana":           {ana.Session.Session},
+		"sessions --agent other":             nil,
+		"sessions --until 1h":                nil,
+	} {
+		var reply struct {
+			Intents  []client.IntentRow
+			Sessions []client.SessionRow
+		}
+		r.Check(json.Unmarshal([]byte(r.MustRun(append(strings.Fields(args), "--json")...)), &reply))
+		var got []string
+		for _, row := range reply.Intents {
+			got = append(got, row.ID)
+		}
+		for _, row := range reply.Sessions {
+			got = append(got, row.Session)
+		}
+		equal(t, args, got, want)
+	}
 }
 
 func TestAReceiptSaysWhatItWaitsFor(t *testing.T) {
