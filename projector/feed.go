@@ -1,6 +1,7 @@
 package projector
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -16,9 +17,11 @@ import (
 const (
 	feedRetryAfter    = time.Second
 	messageBytesUsual = 8 << 10
+	// buildPassMax is how long the last pass over the ledger may take, and so bounds how far a stream lags when it counts as built.
+	buildPassMax = 250 * time.Millisecond
 )
 
-// A Publisher is the consumer that keeps the EVENTS stream level with the ledger.
+// A Publisher is the consumer that builds the EVENTS stream once a reader wants it, and then keeps it level with the ledger.
 type Publisher struct {
 	Views   *Views
 	Ledger  *streams.Ledger
@@ -33,16 +36,51 @@ type Publisher struct {
 // Run publishes until ctx ends or the ledger proves unreadable. Trouble with
 // the EVENTS stream itself only delays it.
 func (p Publisher) Run(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var wanted <-chan struct{}
 	for {
-		err := p.publish(ctx, func(from events.Head, each func(streams.Batch) error) error {
-			return p.follow(ctx, from, each)
-		})
+		var err error
+		if wanted == nil {
+			wanted, err = p.Feed.Listen(ctx, p.Durable)
+		}
+		if err == nil {
+			err = p.build(ctx, wanted)
+		}
+		if err == nil {
+			err = p.publish(ctx, p.follow)
+		}
 		if ctx.Err() != nil || errors.Is(err, events.ErrDamaged) || errors.Is(err, events.ErrTooNew) {
 			return err
 		}
-		p.Log.Warn().Err(err).Msg("the event stream is behind, and will catch up")
-		wait.Sleep(ctx, feedRetryAfter)
+		if !errors.Is(err, errReset) {
+			p.Log.Warn().Err(err).Msg("the event stream is behind, and will catch up")
+			wait.Sleep(ctx, feedRetryAfter)
+		}
 	}
+}
+
+// build returns once the stream is built.
+func (p Publisher) build(ctx context.Context, wanted <-chan struct{}) error {
+	stage, err := p.Feed.Stage(ctx)
+	if err == nil && stage == streams.FeedAbsent {
+		select {
+		case <-wanted:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		p.Log.Info().Uint64("events", p.Durable()).Msg("building the event stream for its first reader")
+		err = p.Feed.Begin(ctx)
+	}
+	for behind := stage != streams.FeedBuilt; err == nil && behind; {
+		began, end := time.Now(), p.Durable()
+		err = p.publish(ctx, p.replay)
+		behind = p.Durable() > end && time.Since(began) > buildPassMax
+	}
+	if err != nil {
+		return err
+	}
+	return p.Feed.Finish(ctx)
 }
 
 // follow also watches for messages that a cluster loses with a server. Without
@@ -64,17 +102,25 @@ func (p Publisher) follow(ctx context.Context, from events.Head, each func(strea
 	return both.Wait()
 }
 
-// CatchUp publishes up to the ledger's present end. It must not overlap Run.
+// CatchUp publishes up to the ledger's present end, if the stream is built. It must not overlap Run.
 func (p Publisher) CatchUp(ctx context.Context) error {
-	return p.publish(ctx, func(from events.Head, each func(streams.Batch) error) error {
-		if _, err := p.Ledger.Replay(ctx, from, each); err != nil {
-			return err
-		}
-		return p.Feed.Flush(ctx)
-	})
+	if stage, err := p.Feed.Stage(ctx); err != nil || stage != streams.FeedBuilt {
+		return err
+	}
+	return p.publish(ctx, p.replay)
 }
 
-func (p Publisher) publish(ctx context.Context, read func(from events.Head, each func(streams.Batch) error) error) error {
+func (p Publisher) replay(ctx context.Context, from events.Head, each func(streams.Batch) error) error {
+	if _, err := p.Ledger.Replay(ctx, from, each); err != nil {
+		return err
+	}
+	return p.Feed.Flush(ctx)
+}
+
+// errReset has Run build the stream again.
+var errReset = errors.New("it did not match the ledger, and was emptied")
+
+func (p Publisher) publish(ctx context.Context, read func(context.Context, events.Head, func(streams.Batch) error) error) error {
 	last, err := p.Feed.Last(ctx)
 	if errors.Is(err, streams.ErrFeedMismatch) || err == nil && last > p.Durable() {
 		if p.Leading != nil { // the stream is also ahead of a writer that was deposed
@@ -83,7 +129,7 @@ func (p Publisher) publish(ctx context.Context, read func(from events.Head, each
 			}
 		}
 		p.Log.Warn().Err(err).Msg("the event stream does not match the ledger, and will be rebuilt from it")
-		last, err = 0, p.Feed.Reset(ctx)
+		return cmp.Or(p.Feed.Reset(ctx), errReset)
 	}
 	var from events.Head
 	if err == nil {
@@ -95,7 +141,7 @@ func (p Publisher) publish(ctx context.Context, read func(from events.Head, each
 	if err != nil {
 		return err
 	}
-	return read(from, Publishing(ctx, p.Feed, p.Source, last))
+	return read(ctx, from, Publishing(ctx, p.Feed, p.Source, last))
 }
 
 // Publishing returns a reader of the ledger that puts its events after a position on the EVENTS stream.

@@ -55,7 +55,7 @@ func asideDir(dir string) string { return filepath.Join(dir, "aside") }
 func damagedDir(dir string) string { return filepath.Join(dir, "damaged") }
 
 // checkNewestBlocks checks what the server is about to load. A damaged EVENTS stream
-// is removed, since it is rebuilt from the ledger. Any other is set aside until
+// is removed, since it can be built again. Any other is set aside until
 // putBack, so that it stops only its own tenant, and is returned with its damage.
 func checkNewestBlocks(dir string, log zerolog.Logger) (unloadable map[string]error, err error) {
 	if err := putBack(dir); err != nil {
@@ -77,7 +77,7 @@ func checkNewestBlocks(dir string, log zerolog.Logger) (unloadable map[string]er
 		switch damage := s.back(0, blocks); {
 		case damage == nil:
 		case errors.Is(damage, events.ErrDamaged) && strings.HasPrefix(stream.Name(), FeedStream("")):
-			log.Warn().Str("stream", stream.Name()).Msg("the stream is corrupt, and will be rebuilt")
+			log.Warn().Str("stream", stream.Name()).Msg("the stream is corrupt, and will be rebuilt when it is next read")
 			err = os.RemoveAll(s.dir)
 		case !errors.Is(damage, events.ErrDamaged):
 			err = damage
@@ -190,6 +190,14 @@ func (b blockDir) list() (blocks []int, err error) {
 // checkBlock returns the block's first sequence, or the largest number if it has none.
 func (s *blockChecker) checkBlock(path string, data []byte) (first uint64, err error) {
 	first = math.MaxUint64
+	var compression server.CompressionInfo
+	header, err := compression.UnmarshalMetadata(data)
+	if header > 0 {
+		data, err = compression.Algorithm.Decompress(data[header:])
+	}
+	if err != nil {
+		return first, fmt.Errorf("%w: the compressed block %s is corrupt", events.ErrDamaged, path)
+	}
 	for last := uint64(0); err == nil && len(data) >= recordBytesMin; {
 		length, word := int(binary.LittleEndian.Uint32(data)&recordLengthMask), binary.LittleEndian.Uint64(data[4:])
 		if length < recordBytesMin || length > len(data) {

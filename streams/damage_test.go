@@ -122,6 +122,35 @@ func TestLeapInTheFeedEmptiesIt(t *testing.T) {
 	r.holds(r.feed(), 1, 0)
 }
 
+func TestFullBlocksOfTheFeedAreCompressedAndChecked(t *testing.T) {
+	r := newRig(t)
+	f, message := r.feed(), bytes.Repeat([]byte("event "), 100<<10)
+	for position := uint64(1); position <= 20; position++ {
+		expect.OK(t, f.Publish(r.ctx, position, "step.applied", message))
+	}
+	expect.OK(t, f.Flush(r.ctx))
+	path := filepath.Join(r.streamDir(feedName), "msgs", "1.blk")
+	expect.Eventually(t, "the first block is compressed", func() bool { return expect.Must(os.Stat(path)).Size() < 1<<20 })
+	r.Shutdown()
+	expect.OK(t, CheckFeedFiles(filepath.Join(r.dir, "store"), "default"))
+	r.start()
+	read := 0
+	expect.OK(t, r.feed().Replay(r.ctx, func(_ uint64, _ string, got []byte) error {
+		read++
+		expect.Same(t, bytes.Equal(got, message), true)
+		return nil
+	}))
+	expect.Same(t, read, 20)
+	r.Shutdown()
+
+	block := expect.Must(os.ReadFile(path))
+	block[len(block)/2] ^= 1
+	expect.OK(t, os.WriteFile(path, block, 0o600))
+	expect.Fails(t, CheckFeedFiles(filepath.Join(r.dir, "store"), "default"), events.ErrDamaged, `1\.blk is corrupt`)
+	r.start()
+	r.holds(r.feed(), 1, 0)
+}
+
 func (r *rig) readAll() error {
 	l, err := r.Ledger(r.ctx, "default", r.headFile())
 	if err != nil {

@@ -50,13 +50,15 @@ func isKind(kind string) bool {
 //
 // One goroutine publishes; others may call Last and Replay meanwhile.
 type Feed struct {
-	source source
+	source source // without a handle, since the stream comes and goes
+	tenant string
 	prefix string
 	disk   *disk
 
 	mu            sync.Mutex
 	header        nats.Header // of the latest message; only one that awaits an answer needs a copy
 	maxAge        time.Duration
+	building      bool         // as Last found it
 	inFlight      []pendingAck // oldest first
 	inFlightBytes int
 	failed        error  // not yet reported
@@ -68,25 +70,35 @@ type pendingAck struct {
 	ack      jetstream.PubAckFuture
 }
 
-// Feed opens a tenant's EVENTS stream, creating it if it is missing.
-func (s *Store) Feed(ctx context.Context, tenant string) (f *Feed, err error) {
+// Feed opens a tenant's EVENTS stream, which may be absent.
+func (s *Store) Feed(ctx context.Context, tenant string) (*Feed, error) {
 	if err := CheckTenant(tenant); err != nil {
 		return nil, err
 	}
-	f = &Feed{prefix: FeedPrefix(tenant), disk: s.disk, header: expecting(0)}
+	f := &Feed{tenant: tenant, prefix: FeedPrefix(tenant), disk: s.disk, header: expecting(0)}
 	f.header[positionHeader], f.header["Content-Type"] = []string{""}, []string{"application/cloudevents+json"}
-	if f.source, err = openSource(ctx, s.feeds, f.config(FeedStream(tenant), 0, false), true); err != nil {
+	f.source = source{js: s.feeds, name: FeedStream(tenant), tail: newTail(s.feeds)}
+	_, info, err := stageOf(ctx, s.feeds, f.source.name)
+	if err != nil {
 		return nil, err
 	}
-	f.maxAge = f.source.CachedInfo().Config.MaxAge
+	if info != nil {
+		f.maxAge = info.Config.MaxAge
+	}
 	return f, nil
 }
 
-func (f *Feed) config(name string, maxAge time.Duration, trimmed bool) jetstream.StreamConfig {
-	c := permanent(name, f.prefix+">", "Amends events, as CloudEvents JSON in ledger order")
-	c.PersistMode, c.MaxAge = jetstream.AsyncPersistMode, maxAge
-	if trimmed || maxAge > 0 {
-		c.Metadata = map[string]string{trimmedKey: "true"}
+// config keeps the marks of a stream's metadata.
+//
+// JetStream compresses each block when it is full.
+func (f *Feed) config(maxAge time.Duration, marks map[string]string) jetstream.StreamConfig {
+	c := permanent(f.source.name, f.prefix+">", "Amends events, as CloudEvents JSON in ledger order")
+	c.PersistMode, c.MaxAge, c.Compression, c.Metadata = jetstream.AsyncPersistMode, maxAge, jetstream.S2Compression, map[string]string{}
+	if marks[trimmedKey] != "" || maxAge > 0 {
+		c.Metadata[trimmedKey] = "true"
+	}
+	if marks[buildingKey] != "" {
+		c.Metadata[buildingKey] = "true"
 	}
 	return c
 }
@@ -100,16 +112,17 @@ func (f *Feed) Last(ctx context.Context) (position uint64, err error) {
 	if err := f.await(ctx, 0, 0); err != nil {
 		return 0, err
 	}
-	info, err := f.whole(ctx)
+	stream, info, err := f.whole(ctx)
 	if err != nil {
 		return 0, err
 	}
+	f.building = info.Config.Metadata[buildingKey] != ""
 	// A stranger's message refuses the one event whose place it took, and lets the later ones in.
 	for _, seq := range []uint64{f.contested, info.State.LastSeq} {
 		if seq == 0 || seq < info.State.FirstSeq || seq > info.State.LastSeq {
 			continue
 		}
-		m, err := f.source.get(ctx, seq)
+		m, err := stream.get(ctx, seq)
 		if err == nil {
 			err = checkPosition(seq, m.Header)
 		}
@@ -121,24 +134,25 @@ func (f *Feed) Last(ctx context.Context) (position uint64, err error) {
 	return info.State.LastSeq, nil
 }
 
-// whole returns the stream's state, if its counts show no gap.
-func (f *Feed) whole(ctx context.Context) (*jetstream.StreamInfo, error) {
-	info, err := f.source.state(ctx)
+// whole returns the stream and its state, if its counts show no gap.
+func (f *Feed) whole(ctx context.Context) (source, *jetstream.StreamInfo, error) {
+	stream, err := openSource(ctx, f.source.js, jetstream.StreamConfig{Name: f.source.name}, false)
 	if err != nil {
-		return nil, asMismatch(err)
+		return source{}, nil, asMismatch(err)
 	}
+	info := stream.CachedInfo()
 	want := info.State.LastSeq
 	if info.Config.Metadata[trimmedKey] != "" && want > 0 {
 		want -= max(info.State.FirstSeq, 1) - 1
 	}
 	if info.State.Msgs != want {
-		return nil, fmt.Errorf("%w: it holds %d messages, not %d", ErrFeedMismatch, info.State.Msgs, want)
+		return source{}, nil, fmt.Errorf("%w: it holds %d messages, not %d", ErrFeedMismatch, info.State.Msgs, want)
 	}
-	return info, nil
+	return stream, info, nil
 }
 
 func (f *Feed) agedOut(ctx context.Context, seq uint64) bool {
-	info, err := f.whole(ctx)
+	_, info, err := f.whole(ctx)
 	return err == nil && seq < info.State.FirstSeq
 }
 
@@ -175,12 +189,15 @@ func (f *Feed) publish(ctx context.Context, position uint64, kind string, messag
 	case len(message) > FeedMessageBytesMax:
 		return fmt.Errorf("publish event %d: it has %d bytes, and the limit is %d", position, len(message), FeedMessageBytesMax)
 	}
-	// The feed can catch up later, so it leaves the last half of the reserve to the ledger.
-	if err := f.disk.take(len(message), f.disk.reserve/2); err != nil {
-		return fmt.Errorf("publish event %d: %w: %w", position, ErrRefused, err)
-	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	keep := f.disk.reserve / 2 // the feed can catch up later, so it leaves that to the ledger
+	if f.building {
+		keep = f.disk.reserve + f.disk.reserve/4 // a reader's first question must not get new intents refused
+	}
+	if err := f.disk.take(len(message), keep); err != nil {
+		return fmt.Errorf("publish event %d: %w: %w", position, ErrRefused, err)
+	}
 	if err := f.await(ctx, inFlightMessagesMax-1, inFlightBytesMax-len(message)); err != nil {
 		return err
 	}
@@ -253,11 +270,11 @@ func (f *Feed) fail(position uint64, err error) {
 // Replay calls each for every message that the stream now holds, in order. A gap
 // or a misplaced message is an error that wraps ErrFeedMismatch.
 func (f *Feed) Replay(ctx context.Context, each func(position uint64, kind string, message []byte) error) error {
-	info, err := f.whole(ctx)
+	stream, info, err := f.whole(ctx)
 	if err != nil {
 		return err
 	}
-	c := cursor{source: f.source, consumer: "replay", next: max(info.State.FirstSeq, 1), last: info.State.LastSeq}
+	c := cursor{source: stream, consumer: "replay", next: max(info.State.FirstSeq, 1), last: info.State.LastSeq}
 	c.each = func(m *jetstream.RawStreamMsg) error {
 		if err := checkPosition(m.Sequence, m.Header); err != nil {
 			return err
@@ -270,7 +287,7 @@ func (f *Feed) Replay(ctx context.Context, each func(position uint64, kind strin
 			return asMismatch(err)
 		}
 		// Retention may have overtaken the reader.
-		if now, _ := f.whole(ctx); now != nil && now.State.FirstSeq > c.next {
+		if _, now, _ := f.whole(ctx); now != nil && now.State.FirstSeq > c.next {
 			c.next = now.State.FirstSeq
 			continue
 		}
@@ -278,8 +295,8 @@ func (f *Feed) Replay(ctx context.Context, each func(position uint64, kind strin
 	}
 }
 
-// Reset replaces the stream with an empty one of the same retention. The durable
-// consumers of subscribers go with it.
+// Reset replaces the stream with an empty one of the same retention, at FeedBuilding.
+// The durable consumers of subscribers go with it.
 func (f *Feed) Reset(ctx context.Context) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -287,27 +304,22 @@ func (f *Feed) Reset(ctx context.Context) error {
 		return err
 	}
 	f.failed, f.contested = nil, 0
-	js, name := f.source.js, f.source.name
-	if err := js.DeleteStream(ctx, name); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return fmt.Errorf("delete stream %s: %w", name, err)
+	if err := f.source.js.DeleteStream(ctx, f.source.name); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return fmt.Errorf("delete stream %s: %w", f.source.name, err)
 	}
-	if _, err := js.CreateStream(ctx, f.config(name, f.maxAge, false)); err != nil {
-		return fmt.Errorf("create stream %s: %w", name, err)
-	}
-	return nil
+	return f.begin(ctx)
 }
 
 // Retain has the stream drop messages once they have been in it for maxAge; 0 keeps them for ever.
 func (f *Feed) Retain(ctx context.Context, maxAge time.Duration) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	info, err := f.source.state(ctx)
+	_, info, err := stageOf(ctx, f.source.js, f.source.name)
 	if err != nil {
-		return asMismatch(err)
+		return err
 	}
-	if info.Config.MaxAge != maxAge {
-		config := f.config(f.source.name, maxAge, info.Config.Metadata[trimmedKey] != "")
-		if _, err := f.source.js.UpdateStream(ctx, config); err != nil {
+	if info != nil && info.Config.MaxAge != maxAge {
+		if _, err := f.source.js.UpdateStream(ctx, f.config(maxAge, info.Config.Metadata)); err != nil {
 			return fmt.Errorf("keep the messages of %s for %s: %w", f.source.name, maxAge, err)
 		}
 	}

@@ -61,7 +61,15 @@ func (r *rig) ledger() *Ledger {
 	return l
 }
 
-func (r *rig) feed() *Feed { return expect.Must(r.Feed(r.ctx, "default")) }
+// feed returns the EVENTS stream, which it makes if need be.
+func (r *rig) feed() *Feed {
+	f := expect.Must(r.Feed(r.ctx, "default"))
+	if expect.Must(f.Stage(r.ctx)) == FeedAbsent {
+		expect.OK(r.t, f.Begin(r.ctx))
+		expect.OK(r.t, f.Finish(r.ctx))
+	}
+	return f
+}
 
 // stream gives full control of a stream, as only the server's own process has.
 func (r *rig) stream(name string) jetstream.Stream { return expect.Must(r.ledgers.Stream(r.ctx, name)) }

@@ -14,6 +14,7 @@ import (
 	"example.com/amends/internal/tenant/metrics"
 	"example.com/amends/internal/tenant/notify"
 	"example.com/amends/internal/tenant/spans"
+	"example.com/amends/streams"
 )
 
 // measureTimeout bounds the questions that one scrape puts to JetStream.
@@ -92,6 +93,10 @@ func (t *Tenant) Measure(ctx context.Context) metrics.Reading {
 	}
 	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
 	defer cancel()
+	if stage, err := t.feed.Feed.Stage(ctx); err == nil && stage == streams.FeedAbsent {
+		r.Lag["events"] = 0 // nobody waits for it
+		return r
+	}
 	if last, err := t.feed.Feed.Last(ctx); err == nil {
 		r.Lag["events"] = behind(last)
 	}

@@ -68,5 +68,8 @@ func (s Store) republish(ctx context.Context, ledger *streams.Ledger) error {
 		s.tell("rebuilding the event stream", b.Head.Seq, ledger.SavedHead().Seq)
 		return publish(b)
 	})
-	return cmp.Or(err, feed.Flush(ctx))
+	if err != nil {
+		return err
+	}
+	return feed.Finish(ctx)
 }

@@ -106,6 +106,7 @@ type feedCheck struct {
 	err     error   // that ended the stream's replay
 	last    uint64
 	matched int
+	absent  bool
 }
 
 func (v *verifier) openFeed(ctx context.Context) (stop func(), err error) {
@@ -118,6 +119,10 @@ func (v *verifier) openFeed(ctx context.Context) (stop func(), err error) {
 		return nil, err
 	}
 	f := &v.feed
+	if stage, err := feed.Stage(ctx); err != nil || stage == streams.FeedAbsent {
+		f.absent = true
+		return func() {}, err
+	}
 	f.next, stop = iter.Pull(func(yield func(message) bool) {
 		f.err = feed.Replay(ctx, func(position uint64, kind string, data []byte) error {
 			if !yield(message{position, kind, data}) {
@@ -150,6 +155,8 @@ func (v *verifier) compareMessage(frame events.Head, e events.Event) error {
 
 func (v *verifier) judgeFeed() error {
 	switch f, end := &v.feed, v.report.Head.Position; {
+	case f.absent:
+		v.report.passed(PartEvents, "0 messages match; it is built when it is first read")
 	case f.ahead.position != 0:
 		v.report.add(Fault{Part: PartEvents, Event: f.ahead.position, Next: nextAhead,
 			Message: fmt.Sprintf("the stream holds message %d, and the ledger ends at event %d", f.ahead.position, end)})

@@ -60,6 +60,7 @@ func TestEveryChangeToTheFramesOf64WritersIsFound(t *testing.T) {
 			return nil
 		})
 	}
+	buildEventStream(r)
 	underLoad, _, _ := r.Run("verify", "--token", auditor)
 	close(verified)
 	r.Check(writers.Wait())
@@ -108,11 +109,14 @@ func TestEveryChangeToTheFramesOf64WritersIsFound(t *testing.T) {
 	}
 }
 
+func buildEventStream(r *rig.Rig) { r.MustRun("tail", "--from", "1", "--limit", "1") }
+
 func smallLedger(t *testing.T) *rig.Rig {
 	r := rig.Start(t, rig.Options{})
 	agent := r.Agent()
 	agent.Do(client.StateCommitted, put("1", `"owed 100"`), put("2", large("x", 100<<10)), write("a.txt", "a"))
 	r.Undo(client.StateCommitted, client.UndoRequest{Intent: agent.Do(client.StateCommitted, put("3", "3")).ID})
+	buildEventStream(r)
 	return r
 }
 
@@ -258,10 +262,9 @@ func TestOnlyAuditorsAndOperatorsAudit(t *testing.T) {
 
 func TestTheStockCLIReplaysBothStreams(t *testing.T) {
 	t.Parallel()
-	program, r := rig.Program(t, "nats"), smallLedger(t)
+	program, r := rig.Program(t, "nats"), rig.Start(t, rig.Options{})
+	r.Agent().Do(client.StateCommitted, put("1", "1"), put("2", large("x", 100<<10)), write("a.txt", "a"))
 	token := r.Token("audit", "auditor")
-	r.Stop() // which leaves the event stream level with the ledger
-	r.Serve()
 	head := readHead(r)
 	cli := func(args ...string) string {
 		cmd := exec.CommandContext(t.Context(), program, append([]string{"--inbox-prefix", "_INBOX.audit", "--timeout", "1m"}, args...)...)

@@ -69,7 +69,9 @@ func TestARebuildAfterEraseGivesTheSameRows(t *testing.T) {
 	if !maps.Equal(before, rows()) {
 		t.Error("the rows differ")
 	}
-	r.check(must(r.nats.Streams().Feed(r.ctx, "default")).Reset(r.ctx))
+	feed := must(r.nats.Streams().Feed(r.ctx, "default"))
+	r.check(feed.Reset(r.ctx))
+	r.check(feed.Finish(r.ctx))
 	r.start()
 	r.nowhere(ssn)
 }

@@ -139,6 +139,9 @@ func newRig(t *testing.T) *rig {
 	r.config = must(config.Parse(filepath.Join(r.dir, "amends.yaml"), []byte(strings.Replace(configYAML, "URL", shop.URL, 1)), nil))
 	r.nats = must(natsserver.Start(natsserver.Options{Dir: r.path("jetstream")}))
 	t.Cleanup(func() { r.nats.Shutdown() })
+	feed := must(r.nats.Streams().Feed(r.ctx, "default")) // so that the event stream is searched too
+	r.check(feed.Begin(r.ctx))
+	r.check(feed.Finish(r.ctx))
 	r.start()
 	t.Cleanup(r.stop)
 	return r

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
@@ -61,6 +62,8 @@ type reader struct {
 	streams   map[string]string // those that it may see, with their subjects
 	prefix    string            // sets its consumers' names apart from everyone else's
 	consumers []consumerID      // an auditor's, oldest first
+
+	patientUntil time.Time // for the EVENTS stream to be built; zero unless it has begun to wait
 }
 
 // admit leads the JetStream API of a reader's account to the proxy.
@@ -133,11 +136,14 @@ func (r *reader) answer(ctx context.Context, call string, body []byte) ([]byte, 
 		case strings.HasSuffix(verb, "CREATE."):
 			return r.createConsumer(ctx, stream, body)
 		case strings.HasPrefix(verb, "CONSUMER."):
+			if _, err := r.want(ctx, stream); err != nil { // clients create a consumer when it, and not its stream, is missing
+				return nil, err
+			}
 			return r.askConsumer(ctx, verb, consumerID{stream, consumer}, nil)
 		case r.audits():
-			return r.proxy.ask(ctx, verb+stream, body)
+			return r.askStream(ctx, verb, stream, body)
 		case verb == "STREAM.INFO.":
-			return r.proxy.ask(ctx, verb+stream, nil) // the body could ask for counts of other kinds
+			return r.askStream(ctx, verb, stream, nil) // the body could ask for counts of other kinds
 		}
 	}
 	return nil, forbidden("the role %s may not call %s: it reads streams with pull consumers of its own, and changes nothing", r.Role, call)
@@ -183,15 +189,11 @@ func (r *reader) listStreams(ctx context.Context, whole bool, body []byte) ([]by
 		Streams []any `json:"streams"`
 	}{Type: server.JSApiStreamNamesResponseType}
 	for _, name := range names {
-		stream, err := r.proxy.back.Stream(ctx, name)
-		switch {
-		case errors.Is(err, jetstream.ErrStreamNotFound):
-		case err != nil:
+		entry, err := r.listed(ctx, name, whole)
+		if err == nil {
+			list.Streams = append(list.Streams, entry)
+		} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return nil, err
-		case whole:
-			list.Streams = append(list.Streams, stream.CachedInfo())
-		default:
-			list.Streams = append(list.Streams, name)
 		}
 	}
 	if whole {
@@ -201,4 +203,23 @@ func (r *reader) listStreams(ctx context.Context, whole bool, body []byte) ([]by
 	list.Offset = min(max(request.Offset, 0), list.Total)
 	list.Streams = list.Streams[list.Offset:]
 	return json.Marshal(list)
+}
+
+// listed returns a stream's name, or with whole its description.
+func (r *reader) listed(ctx context.Context, name string, whole bool) (any, error) {
+	if name == streams.FeedStream(r.Tenant) {
+		if !whole {
+			return name, nil
+		}
+		feed, err := r.want(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		return asBuilt(feed), nil
+	}
+	stream, err := r.proxy.back.Stream(ctx, name)
+	if err != nil || !whole {
+		return name, err
+	}
+	return stream.CachedInfo(), nil
 }

@@ -49,13 +49,21 @@ func (r *reader) createConsumer(ctx context.Context, stream string, body []byte)
 		return nil, err
 	}
 	config.Name = r.prefix + id.name
+	if err := r.pauseIfBuilding(ctx, stream, &config); err != nil {
+		return nil, err
+	}
 	if err := r.keepBounds(ctx, id); err != nil {
 		return nil, err
 	}
 	if body, err = json.Marshal(createRequest{stream, config, request.Action}); err != nil {
 		return nil, err
 	}
-	return r.askConsumer(ctx, "CONSUMER.CREATE.", id, body)
+	answer, err := r.askConsumer(ctx, "CONSUMER.CREATE.", id, body)
+	var created struct{ Paused bool }
+	if err == nil && json.Unmarshal(answer, &created) == nil && created.Paused { // the building may have ended just before
+		err = streams.ResumeFeed(ctx, r.proxy.back, r.Tenant)
+	}
+	return answer, err
 }
 
 func (r *reader) checkOwn(id consumerID) error {

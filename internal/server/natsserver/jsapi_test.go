@@ -40,7 +40,7 @@ func stockedRig(t *testing.T) (*rig, *streams.Ledger) {
 		expect.OK(t, f.Publish(r.ctx, uint64(i), []string{"intent.committed", "step.applied"}[i%2], []byte(mark(i))))
 	}
 	expect.OK(t, f.Flush(r.ctx))
-	expect.Must(r.Streams().Feed(r.ctx, "other"))
+	expect.OK(t, expect.Must(r.Streams().Feed(r.ctx, "other")).Begin(r.ctx))
 	return r, l
 }
 
