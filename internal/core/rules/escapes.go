@@ -63,11 +63,23 @@ func (s *State) checkSecretBinds(in *Intent, c candidate) error {
 				return fmt.Errorf("bind %q: the value is secret, and would name a resource; those names are stored in the clear, so use another", b.To)
 			}
 		}
-		if place, found := unmarkedDifference(value, shown, boundPlace(b), marksOf(c.capability)); found && !isLocal(c.capability) {
+		if isLocal(c.capability) {
+			if err := checkRecordBind(b); err != nil {
+				return err
+			}
+		} else if place, found := unmarkedDifference(value, shown, boundPlace(b), marksOf(c.capability)); found {
 			return bindsSecret(b, c.capability, place)
 		}
 	}
 	return nil
+}
+
+// checkRecordBind lets a secret into a record, where it stays sealed. A model would pass it on in the clear, as a default or in a message.
+func checkRecordBind(b events.Bind) error {
+	if place := boundPlace(b); len(place) > 1 && (place[1] == "value" || place[1] == "patch") {
+		return nil
+	}
+	return fmt.Errorf("bind %q: the value is secret, and in the record store may go only into a record's value or patch", b.To)
 }
 
 // checkMarkedBind is checkSecretBinds before any effect, for what the marks on the source's result say already.

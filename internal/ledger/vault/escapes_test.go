@@ -175,3 +175,18 @@ func TestAGuessCannotBeCheckedAfterAnErase(t *testing.T) {
 		}
 	}
 }
+
+// A model's default is written to later records, and its enum is quoted to whoever misses it.
+func TestABindTakesNoSecretIntoAModel(t *testing.T) {
+	r := newRig(t)
+	r.submit("committed", r.session(), put("1", `{"name":"visible","ssn":%q}`, ssn))
+	for to, change := range map[string]events.Step{
+		"/fields/x/default": step("records.define_model", `{"collection":"m","fields":{"x":{"type":"string","default":"a"}}}`),
+		"/fields/x/enum/0":  step("records.define_model", `{"collection":"m","fields":{"x":{"type":"string","enum":["a"]}}}`),
+		"/default":          step("records.add_field", `{"collection":"m","field":"x","type":"string"}`),
+	} {
+		if snap := r.submit("aborted", r.session(), get("1"), bound(change, to, 1, "/value/ssn")); !strings.Contains(snap.Cause.Message, "only into a record's value") {
+			t.Errorf("%s: stopped for %+v", to, snap.Cause)
+		}
+	}
+}
