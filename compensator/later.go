@@ -3,6 +3,7 @@ package compensator
 import (
 	"bytes"
 	"slices"
+	"strings"
 
 	"example.com/amends/events"
 	"example.com/amends/internal/base/userjson"
@@ -79,8 +80,9 @@ func (c *checker) writesAfter(d done, name string, around bool, visit func(later
 	})
 }
 
+// fieldsOf returns the fields that a call changed. If their names were erased, it may have been any.
 func fieldsOf(call *rules.CallState, name string) []string {
-	if change := call.ChangeOf(name); change != nil && len(change.Fields) > 0 {
+	if change := call.ChangeOf(name); change != nil && len(change.Fields) > 0 && strings.HasPrefix(change.Fields[0], "/") {
 		return change.Fields
 	}
 	return []string{""}

@@ -29,7 +29,7 @@ type Seal struct {
 	Box      []byte   `json:"box,omitempty"`  // the parts and their places, if inline
 	Blob     *Blob    `json:"blob,omitempty"` // the same, if not
 
-	Shown    int  `json:"shown,omitempty"`     // the bytes of the value as it is shown, if a part is private
+	Shown    int  `json:"shown,omitempty"`     // the bytes of the value as it is shown, rounded up, if a part is private
 	NoSecret bool `json:"no_secret,omitempty"` // every part is private
 }
 
@@ -42,7 +42,7 @@ func (p Payload) IsZero() bool { return len(p.JSON) == 0 && p.Blob == nil && p.S
 // HasSecret reports whether a part of p is never shown.
 func (p Payload) HasSecret() bool { return p.Seal != nil && !p.Seal.NoSecret }
 
-// Size returns the bytes of the value as it is shown.
+// Size returns the bytes of the value as it is shown, rounded up if a part is private.
 func (p Payload) Size() int {
 	switch {
 	case p.Seal != nil && p.Seal.Shown != 0:

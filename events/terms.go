@@ -123,7 +123,7 @@ type Preview struct {
 type Share struct {
 	Step   int           `json:"step"`
 	Budget string        `json:"budget"`
-	Holder string        `json:"holder"` // "tenant", or "PER:NAME" such as "agent:support", or with a key "key:DIGEST"
+	Holder string        `json:"holder"` // "tenant", or "PER:NAME" such as "agent:support"; with a key, "key:DIGESTS " comes first
 	Amount string        `json:"amount"` // a decimal number
 	Window time.Duration `json:"window_ns,omitempty"`
 }

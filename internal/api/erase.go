@@ -90,7 +90,8 @@ func (e *erasure) reply() *client.EraseReply {
 		reply.Remains = append(reply.Remains, "the parts of the erased values that were neither secret nor private", "all of it, in backups that were made before now")
 	}
 	reply.Remains = append(reply.Remains,
-		"its requester and unmarked params, its intents' keys, notes and messages, and the names of the resources that they touched",
+		"its requester and unmarked params, its intents' keys, and the names of the resources that they touched",
+		"the notes and messages of its intents that had nothing secret or private",
 		"what it wrote to its targets, and what other sessions have since read or replaced there")
 	return reply
 }

@@ -9,6 +9,7 @@ import (
 	"example.com/amends/client"
 	"example.com/amends/events"
 	"example.com/amends/internal/core/rules"
+	"example.com/amends/internal/ledger/vault"
 	"example.com/amends/projector"
 )
 
@@ -56,6 +57,12 @@ func remainsOf(v *projector.View, subject string, reply *client.EraseSubjectRepl
 	if v.HasRow(rules.RequesterKey(subject)) {
 		remains = append(remains, "the id itself, as a requester: a session was opened for it by an agent that does not name it as its subject")
 	}
+	_ = v.Savepoints(func(s *rules.Savepoint) bool { // a failure is the view's too
+		if vault.Names(s.Name, subject) {
+			remains = append(remains, fmt.Sprintf("the id itself, in the name of the savepoint at position %d, which no session about this person made", s.Position))
+		}
+		return true
+	})
 	if reply.Unattributed > 0 {
 		remains = append(remains, fmt.Sprintf("%d steps, params and texts whose subject never became known, and in which the id was not found", reply.Unattributed))
 	}

@@ -2,7 +2,9 @@ package catalog
 
 import (
 	"fmt"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"example.com/amends/internal/base/userjson"
@@ -77,6 +79,17 @@ func SubjectID(id string) string {
 	return id
 }
 
+// SubjectDigestInput returns the text whose keyed digest stands for an id, where the id itself is not stored.
+func SubjectDigestInput(id string) []byte { return []byte("subject " + SubjectID(id)) }
+
+// wholeNumber spells 42.0 and 4.2e1 as 42, since many programs write any number so.
+func wholeNumber(number string) string {
+	if n, err := strconv.ParseFloat(number, 64); err == nil && n == math.Trunc(n) && math.Abs(n) < 1<<53 {
+		return strconv.FormatInt(int64(n), 10)
+	}
+	return number
+}
+
 // SubjectsIn returns the ids in a JSON value: a text, a number, or a list of those.
 func SubjectsIn(value []byte) (ids []string) {
 	if items, ok := userjson.Elements(value); ok {
@@ -87,7 +100,7 @@ func SubjectsIn(value []byte) (ids []string) {
 	}
 	id, isText := userjson.Text(value)
 	if !isText && len(value) > 0 && (value[0] == '-' || '0' <= value[0] && value[0] <= '9') {
-		id = string(value)
+		id = wholeNumber(string(value))
 	}
 	if id = strings.TrimSpace(id); id == "" || id == "[erased]" || id == "[secret]" {
 		return nil

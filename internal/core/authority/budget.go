@@ -1,7 +1,6 @@
 package authority
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -55,36 +54,52 @@ func (a Authority) claimOf(b catalog.Budget, q Question) (c Claim, err error) {
 	}
 	if b.Key != nil && err == nil {
 		var key []byte
+		var parts []string
 		if key, err = b.Key.JSON(q.Scope); err == nil {
-			key, err = spellKey(key)
+			parts, err = keyParts(key)
 		}
-		c.Holder = "key:" + a.Digest(fmt.Appendf(nil, "budget %q %s", c.Holder, key))
+		c.Holder = a.keyedHolder(parts, c.Holder)
 	}
 	return c, err
 }
 
-// spellKey gives one spelling to what a target is likely to take for one id, such as 42, 42.0 and "42".
-func spellKey(value []byte) (key []byte, err error) {
-	var text string
-	switch value[0] {
-	case '[':
-		parts, _ := userjson.Elements(value)
-		for _, part := range parts {
-			if part, err = spellKey(part); err != nil {
+// KeyedHolder begins the holder of a budget that has a key. The digests of the key's parts follow, with dots between, and after a space the Holder.
+const KeyedHolder = "key:"
+
+// keyPartsMax bounds the digests in a holder. A longer list has one for all of it.
+const keyPartsMax = 8
+
+// keyedHolder gives each part the digest that it has as a subject's id. So one that is a person's can be sealed with their key.
+func (a Authority) keyedHolder(parts []string, holder string) string {
+	if len(parts) > keyPartsMax {
+		parts = []string{fmt.Sprintf("%q", parts)}
+	}
+	for i, part := range parts {
+		parts[i] = fmt.Sprintf("%.32s", a.Digest(catalog.SubjectDigestInput(part)))
+	}
+	return KeyedHolder + strings.Join(parts, ".") + " " + holder
+}
+
+// keyParts gives one spelling to what a target is likely to take for one id, such as 42, 42.0 and "42".
+func keyParts(value []byte) (parts []string, err error) {
+	if items, ok := userjson.Elements(value); ok {
+		for _, item := range items {
+			more, err := keyParts(item)
+			if err != nil {
 				return nil, err
 			}
-			key = fmt.Appendf(key, "%q", part)
+			parts = append(parts, more...)
 		}
-		return key, nil
-	case '"':
-		err = json.Unmarshal(value, &text)
-		return []byte(text), err
+		return parts, nil
+	}
+	if text, ok := userjson.Text(value); ok {
+		return []string{text}, nil
 	}
 	n, err := parseNumber(value)
 	if err != nil {
 		return nil, errors.New("its key is not a text, a number or a list of those")
 	}
-	return []byte(n.String()), nil
+	return []string{n.String()}, nil
 }
 
 // Holder names whose part of a budget a session draws on.

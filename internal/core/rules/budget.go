@@ -28,7 +28,8 @@ type bucket struct {
 	Amount string      `json:"amount"`
 }
 
-func accountKey(budget, holder string) string { return budgetPrefix + budget + "\x00" + holder }
+// AccountKey returns the key of that row.
+func AccountKey(budget, holder string) string { return budgetPrefix + budget + "\x00" + holder }
 
 func (s *State) amount(text string) decimal.Decimal {
 	d, err := decimal.NewFromString(cmp.Or(text, "0"))
@@ -40,7 +41,7 @@ func (s *State) amount(text string) decimal.Decimal {
 
 // Used returns how much of a budget a holder has reserved, or spent within the window.
 func (s *State) Used(budget, holder string, window time.Duration, now events.Time) decimal.Decimal {
-	a := cmp.Or(get[account](s.rows, accountKey(budget, holder)), &account{})
+	a := cmp.Or(get[account](s.rows, AccountKey(budget, holder)), &account{})
 	used := s.amount(a.Held)
 	for _, b := range a.Spent {
 		if window == 0 || b.Last.Add(window) > now {
@@ -75,7 +76,7 @@ func (s *State) stillFit(claims []authority.Claim, held []events.Share, now even
 
 func (s *State) changeAccounts(shares []events.Share, change func(*account, events.Share, decimal.Decimal)) {
 	for _, share := range shares {
-		key := accountKey(share.Budget, share.Holder)
+		key := AccountKey(share.Budget, share.Holder)
 		a := cmp.Or(get[account](s.rows, key), &account{})
 		change(a, share, s.amount(share.Amount))
 		s.rows.Put(key, a)

@@ -1,11 +1,26 @@
 package rules
 
-import "strings"
+import (
+	"strings"
+
+	"example.com/amends/internal/core/authority"
+)
 
 // A stored row's key may have sealed text where the key that the rules ask for has none.
 
-// RequesterHolder begins the holder of a budget that is per requester.
-const RequesterHolder = "requester:"
+// requesterHolder begins the holder of a budget that is per requester.
+const requesterHolder = "requester:"
+
+// SplitHolder takes a budget's holder apart: the digests of its key, if it has one, and the requester's name, if it is one's.
+func SplitHolder(holder string) (key, between, requester string) {
+	if strings.HasPrefix(holder, authority.KeyedHolder) {
+		key = holder[:strings.IndexByte(holder, ' ')+1]
+	}
+	if requester, ok := strings.CutPrefix(holder[len(key):], requesterHolder); ok {
+		return key, requesterHolder, requester
+	}
+	return key, holder[len(key):], ""
+}
 
 // RecordKey returns the key of a record's row.
 func RecordKey(name string) string { return RecordPrefix + name }
@@ -23,9 +38,10 @@ func (s *State) NoteRow(key string) { s.rows.Put(key, &liveMark{}) }
 
 // A Speller knows how text is sealed.
 type Speller interface {
-	// Names and Resources return the sealed forms that a name may be stored in.
+	// Names, Resources and BudgetKeys return the sealed forms that a name may be stored in.
 	Names(name string) []string
 	Resources(name string) []string
+	BudgetKeys(key string) []string
 	// Index returns what stands in a row's key for a sealed idempotency key, or in an intent for a step's sealed key or name.
 	Index(intent, text string) string
 }
@@ -50,8 +66,12 @@ func OtherKeys(key string, sp Speller) (keys []string) {
 		intent, use, _ := strings.Cut(rest, "/")
 		add(intent+"/"+use[:1], []string{sp.Index(intent, use[1:])}, "")
 	case budgetPrefix:
-		if budget, name, ok := strings.Cut(rest, "\x00"+RequesterHolder); ok {
-			add(budget+"\x00"+RequesterHolder, sp.Names(name), "")
+		budget, holder, _ := strings.Cut(rest, "\x00")
+		key, between, requester := SplitHolder(holder)
+		spelt := sp.BudgetKeys(key)
+		add(budget+"\x00", spelt, between+requester)
+		for _, key := range append(spelt, key) {
+			add(budget+"\x00"+key+between, sp.Names(requester), "")
 		}
 	case keyUsePrefix, SavepointPrefix:
 		agent, rest, _ := strings.Cut(rest, "\x00")

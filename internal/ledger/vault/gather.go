@@ -140,7 +140,10 @@ func (w *sealing) side(c call, p *events.Payload, name string, within path, reco
 
 func (w *sealing) text(c call, text *string) {
 	if *text != "" {
-		w.texts = append(w.texts, message{text, slices.Concat(c.args, c.result, c.state), c.sets(c.records), w.quotable(c), c.owner})
+		w.texts = append(w.texts, message{
+			text: text, marks: slices.Concat(c.args, c.result, c.state), sets: c.sets(c.records), private: w.quotable(c), owner: c.owner,
+			sealed: c.private.result != nil || c.intent != nil && (c.intent.erasable || c.intent.byText != nil),
+		})
 	}
 }
 
@@ -295,7 +298,11 @@ func (w *sealing) proposed(b *events.IntentProposed) {
 	if blind && b.Note != "" {
 		b.Note = markSecret
 	}
-	w.texts = append(w.texts, message{text: &b.Note, sets: params})
+	sealed := params != nil || slices.ContainsFunc(b.Steps, func(step events.Step) bool { return all.seals(step.Op) })
+	if len(b.Steps) == 0 && b.Undo == nil { // its steps are still to come
+		sealed = sealed || all.private || len(all.byOp) > 0
+	}
+	w.texts = append(w.texts, message{text: &b.Note, sets: params, owner: src.owner, sealed: sealed && b.Session != ""})
 }
 
 // added takes a step whose arguments may repeat the secrets of those before it.
@@ -303,6 +310,7 @@ func (w *sealing) added(in *rules.Intent, b *events.StepAdded) {
 	src := w.ofIntent(in)
 	src.catalog = w.known.marks(w.state, cmp.Or(b.Catalog, in.Catalog))
 	src.intent.noteBinds(b.Bind, src.catalog.byOp[b.Op].args)
+	src.intent.erasable = src.intent.erasable || src.catalog.seals(b.Op)
 	if !w.dry && (src.catalog.of.HasSubjects || w.vault.keys.tabled.Load()) {
 		w.attributeStep(&b.Step, b.Number, in.Session, src.catalog, src.wider, w.storedSubjects(in))
 	}

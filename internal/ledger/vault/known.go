@@ -23,6 +23,8 @@ type known struct {
 	intents  map[string]*knownIntent
 	bytes    int
 	last     events.StepID // that the latest event was about
+
+	remarks map[string]owner // the sessions that its texts are to be sealed by, from Store until SealText
 }
 
 // A knownIntent is the secrets that an intent's targets may repeat. It leaves out
@@ -32,6 +34,7 @@ type knownIntent struct {
 	bound map[int][]path // by step: the places in its result that are bound into secret arguments
 	// It only reads, and nothing needs its results again: no bind, no check and no repeat of a key.
 	onlyReads bool
+	erasable  bool // one of its ops has a mark or is private
 }
 
 func (k *known) marks(s *rules.State, version string) *catalogMarks {
@@ -58,6 +61,12 @@ func (k *known) anyMarks(s *rules.State, version string, e *events.Event, in *ru
 	}
 	// Until an undo begins, an event may be about any of its steps.
 	return has(version) || in != nil && in.Undo != nil && (in.At.Step == 0 || in.At.Step <= in.Steps && has(s.Step(in, in.At.Step).Catalog))
+}
+
+// seals reports whether an op has values that go with their session.
+func (m *catalogMarks) seals(op string) bool {
+	_, marked := m.byOp[op]
+	return marked || privateMarks(m.of, op).result != nil
 }
 
 func (k *known) drop(intent string) {
@@ -90,6 +99,7 @@ func (w *sealing) intent(in *rules.Intent) *knownIntent {
 			found.onlyReads = false
 		}
 		found.noteBinds(st.Bind, all.byOp[st.Forward.Op].args)
+		found.erasable = found.erasable || all.seals(st.Forward.Op)
 	}
 	if k.intents == nil || len(k.intents) >= knownIntentsMax || k.bytes > knownBytesMax {
 		k.intents, k.bytes = map[string]*knownIntent{}, 0

@@ -14,6 +14,9 @@ import (
 // ByChance reports whether a mention of an id may well be of something else.
 func ByChance(id string) bool { return byChance(catalog.SubjectID(id)) }
 
+// Names reports whether a text has an id that cannot be there by chance.
+func Names(text, id string) bool { return !ByChance(id) && mentions(text, catalog.SubjectID(id)) }
+
 // Mentions reports whether a subject's id is in some texts, or in those of some values that a key seals.
 func (v *Vault) Mentions(id, key string, texts []string, values []events.Payload) (bool, error) {
 	if id = catalog.SubjectID(id); slices.ContainsFunc(texts, func(text string) bool { return mentions(text, id) }) {

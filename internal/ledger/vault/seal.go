@@ -58,6 +58,9 @@ type contents struct {
 	Fills   []fill   `json:"fills"`   // one for each mark
 	Secrets []listed `json:"secrets"` // those in the fills, so that later copies can be found
 
+	// At is, in a whole part, that of each other part. In the clear it would tell the lengths of what lies between their marks.
+	At [][]int `json:"at,omitempty"`
+
 	index map[string]int // of Values
 	seen  map[*secret]bool
 }
@@ -147,8 +150,12 @@ func (v *Vault) seal(p *events.Payload, redactions []redaction, subject owner) (
 	public = append(public, p.JSON[done:]...)
 	shown := len(public) + privateBytes
 	if subject != "" {
+		rest := &contents{Values: [][]byte{public}, Fills: []fill{{Left: 1, Right: 1}}}
+		for i := range parts {
+			rest.At, parts[i].At = append(rest.At, parts[i].At), make([]int, len(parts[i].At))
+		}
 		parts, all = append(parts, part{Owner: subject, At: []int{1}, Private: true, Whole: true}), all.with(subject)
-		hidden, public = append(hidden, &contents{Values: [][]byte{public}, Fills: []fill{{Left: 1, Right: 1}}}), []byte(`"`+markSealed+`"`)
+		hidden, public = append(hidden, rest), []byte(`"`+markSealed+`"`)
 	}
 	for i := range parts {
 		if parts[i].Box, err = v.encrypt(parts[i].Owner, hidden[i]); err != nil {
@@ -157,7 +164,7 @@ func (v *Vault) seal(p *events.Payload, redactions []redaction, subject owner) (
 	}
 	seal := &events.Seal{Sessions: all.sessions(), NoSecret: !slices.ContainsFunc(parts, func(p part) bool { return !p.Private })}
 	if slices.ContainsFunc(parts, func(p part) bool { return p.Private }) {
-		seal.Shown = shown
+		seal.Shown = roughSize(shown)
 	}
 	if seal.Box, err = events.Marshal(parts); err == nil {
 		seal.Box, seal.Blob, err = v.spill(seal.Box)
@@ -175,7 +182,7 @@ func (v *Vault) encrypt(o owner, c *contents) ([]byte, error) {
 		return nil, err
 	}
 	plain, err := events.Marshal(c)
-	return aead.Seal(nil, nil, plain, nil), err
+	return aead.Seal(nil, nil, padded(plain), nil), err
 }
 
 func (v *Vault) decrypt(p part) (*contents, error) {
@@ -188,7 +195,7 @@ func (v *Vault) decrypt(p part) (*contents, error) {
 		return nil, keyFault(string(p.Owner))
 	}
 	c := &contents{}
-	if err := events.Unmarshal(plain, c); err != nil || len(c.Fills) != len(p.At) {
+	if err := events.Unmarshal(unpadded(plain), c); err != nil || len(c.Fills) != len(p.At) {
 		return nil, errBadSeal
 	}
 	return c, nil
@@ -250,6 +257,9 @@ func (v *Vault) unseal(p events.Payload, secrets bool) (value []byte, whole bool
 			return nil, true, err
 		}
 		stored, parts = c.Values[0], parts[:last]
+		for i := range min(len(parts), len(c.At)) {
+			parts[i].At = c.At[i]
+		}
 	}
 	var edits []edit
 	whole = true

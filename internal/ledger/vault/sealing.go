@@ -59,6 +59,7 @@ type message struct {
 	sets    []*secrets
 	private *secrets // nil if there are none
 	owner   owner    // of those
+	sealed  bool     // it may say more of those values than is struck, so it goes with their owner
 }
 
 func (w *sealing) fail(err error) { w.err = cmp.Or(w.err, err) }
@@ -136,6 +137,12 @@ func (w *sealing) strike(t message) {
 	}
 	if struck != *t.text { // it may be shared with a reader, so it is written only if it has to be
 		*t.text = struck
+	}
+	if t.sealed && struck != "" && t.owner != ledgerOwner && !w.dry {
+		if w.known.remarks == nil {
+			w.known.remarks = map[string]owner{}
+		}
+		w.known.remarks[struck] = w.known.remarks[struck].with(t.owner)
 	}
 }
 

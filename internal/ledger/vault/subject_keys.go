@@ -85,7 +85,7 @@ func (k *keyring) add(entry, idDigest entryName) (key []byte) {
 }
 
 func (v *Vault) idDigest(id string) entryName {
-	return entryName(macBytes(v.digestKey, []byte("subject "+id)))
+	return entryName(macBytes(v.digestKey, catalog.SubjectDigestInput(id)))
 }
 
 // refs returns the keys of a subject that have not been destroyed. There is one at most, unless an
@@ -101,7 +101,19 @@ func (v *Vault) refs(id string) ([]string, error) {
 	if ok {
 		return refs, nil
 	}
-	digest := v.idDigest(id)
+	refs, err := k.refsByDigest(v.idDigest(id))
+	if err != nil {
+		return nil, err
+	}
+	if k.byID == nil || len(k.byID) >= cachedIDsMax {
+		k.byID = map[string][]string{}
+	}
+	k.byID[strings.Clone(id)] = refs
+	return refs, nil
+}
+
+// refsByDigest needs the keyring's lock.
+func (k *keyring) refsByDigest(digest entryName) (refs []string, _ error) {
 	found, err := k.ids().get(digest)
 	if err != nil {
 		return nil, fmt.Errorf("look up a subject: %w", err)
@@ -112,10 +124,6 @@ func (v *Vault) refs(id string) ([]string, error) {
 	if ref := k.freshIDs[digest]; ref != "" && !slices.Contains(refs, ref) {
 		refs = append(refs, ref)
 	}
-	if k.byID == nil || len(k.byID) >= cachedIDsMax {
-		k.byID = map[string][]string{}
-	}
-	k.byID[strings.Clone(id)] = refs
 	return refs, nil
 }
 
@@ -128,8 +136,9 @@ func (v *Vault) SubjectRefs(subject string) ([]string, error) {
 }
 
 // usableRefs is refs, less those whose keys are erased or missing.
-func (v *Vault) usableRefs(id string) (usable []string, err error) {
-	refs, err := v.refs(id)
+func (v *Vault) usableRefs(id string) ([]string, error) { return v.usable(v.refs(id)) }
+
+func (v *Vault) usable(refs []string, err error) (usable []string, _ error) {
 	for _, ref := range refs {
 		if _, why := v.keys.key(ref, false); why == nil {
 			usable = append(usable, ref)

@@ -320,7 +320,7 @@ func (w *sealing) attributeSession(b *events.SessionOpened, all *catalogMarks) o
 		a.name(false, catalog.SubjectsFrom(e, expr.Scope{Session: expr.Session{Agent: b.Agent, Requester: b.Requester, Params: b.Params.JSON}})...)
 	}
 	// A requester whose name is sealed is a subject, whichever agent acts for them.
-	spelt, _ := w.spellingInUse(b.Requester, 0, rules.RequesterKey)
+	spelt, _ := w.spellingInUse(b.Requester, w.vault.nameSpans, rules.RequesterKey)
 	events.ReplaceSealed(spelt, func(t events.SealedText) string {
 		a.include(events.Subject{Ref: t.Key})
 		return ""

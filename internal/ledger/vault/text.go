@@ -6,8 +6,10 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"encoding/base64"
+	"encoding/hex"
 	"errors"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -26,7 +28,16 @@ const boundariesMax = 16
 
 func isGone(err error) bool { return errors.Is(err, rules.ErrErased) || errors.Is(err, ErrKey) }
 
+// sessionTextKey and a session's id name that session's own key in a sealed text, where every name has the KeyPrefix.
+const sessionTextKey = events.KeyPrefix + "session."
+
+// sessionBytesMax keeps a text that only looks sealed from naming a file that cannot be.
+const sessionBytesMax = 64
+
 func (v *Vault) textCipher(name string, create bool) (_ cipher.AEAD, nonceKey []byte, _ error) {
+	if session, ok := strings.CutPrefix(name, sessionTextKey); ok && len(session) <= sessionBytesMax {
+		name = session
+	}
 	key, err := v.keys.key(name, create)
 	if err != nil {
 		return nil, nil, err
@@ -48,7 +59,7 @@ func (v *Vault) sealText(key, text string) (events.SealedText, error) {
 		return events.SealedText{}, err
 	}
 	nonce := macBytes(nonceKey, []byte(text))[:aead.NonceSize()]
-	return events.SealedText{Key: key, Box: base64.RawURLEncoding.EncodeToString(aead.Seal(slices.Clip(nonce), nonce, []byte(text), nil))}, nil
+	return events.SealedText{Key: key, Box: base64.RawURLEncoding.EncodeToString(aead.Seal(slices.Clip(nonce), nonce, padded([]byte(text)), nil))}, nil
 }
 
 // OpenText returns a stored string as it was given, with a mark for each stretch that was erased.
@@ -65,7 +76,7 @@ func (v *Vault) OpenText(stored string) (text string, failed error) {
 		}
 		if box, _ := base64.RawURLEncoding.DecodeString(t.Box); len(box) > aead.NonceSize() {
 			if plain, err := aead.Open(nil, box[:aead.NonceSize()], box[aead.NonceSize():], nil); err == nil {
-				inner, err := v.OpenText(string(plain)) // what goes with several keys is sealed with each
+				inner, err := v.OpenText(string(unpadded(plain))) // what goes with several keys is sealed with each
 				failed = cmp.Or(failed, err)
 				return inner
 			}
@@ -77,7 +88,7 @@ func (v *Vault) OpenText(stored string) (text string, failed error) {
 
 // OpenRow implements overlay.Opener.
 func (v *Vault) OpenRow(stored []byte, row any) (failed error) {
-	if v.keys.tabled.Load() && bytes.Contains(stored, []byte(events.SealedTextStart)) {
+	if bytes.Contains(stored, []byte(events.SealedTextStart)) {
 		events.Strings(row, func(text *string) {
 			if failed == nil {
 				*text, failed = v.OpenText(*text)
@@ -107,9 +118,13 @@ func (s *speller) keep(spellings []string, err error) []string {
 	return spellings
 }
 
-func (s *speller) Names(name string) []string { return s.keep(s.vault.spellings(name, 0)) }
+func (s *speller) Names(name string) []string { return s.keep(s.vault.NameSpellings(name)) }
 
 func (s *speller) Resources(name string) []string { return s.keep(s.vault.ResourceSpellings(name)) }
+
+func (s *speller) BudgetKeys(key string) []string {
+	return s.keep(s.vault.spellings(key, s.vault.budgetKeySpans))
+}
 
 func (s *speller) Index(intent, text string) string {
 	index, err := s.vault.index(intent, text, false)
@@ -152,6 +167,32 @@ func inWord(c byte) bool { return isAlphanumeric(c) || c >= 0x80 }
 // byChance reports whether an id is so short that another thing's may well be the same.
 func byChance(id string) bool {
 	return len(id) < anywhereBytesMin || len(id) < 9 && strings.Trim(id, "0123456789") == ""
+}
+
+// A spanFinder finds the known subjects in one kind of name.
+type spanFinder func(name string) ([]span, error)
+
+func (v *Vault) nameSpans(name string) ([]span, error) { return v.spans(name, 0) }
+
+func (v *Vault) resourceSpans(name string) ([]span, error) { return v.spans(name, fixedSegments(name)) }
+
+var keyDigest = regexp.MustCompile(`[0-9a-f]{32}`)
+
+// budgetKeySpans finds the parts of a budget's key that are the digests of subjects' ids.
+func (v *Vault) budgetKeySpans(key string) (found []span, _ error) {
+	for _, at := range keyDigest.FindAllStringIndex(key, -1) {
+		digest, _ := hex.DecodeString(key[at[0]:at[1]])
+		v.keys.mu.Lock()
+		refs, err := v.keys.refsByDigest(entryName(digest))
+		v.keys.mu.Unlock()
+		if refs, err = v.usable(refs, err); err != nil {
+			return nil, err
+		}
+		for _, ref := range refs {
+			found = append(found, span{at[0], at[1], ref})
+		}
+	}
+	return found, nil
 }
 
 // spans finds the known subjects in a name, after some segments: each that is a whole segment, or whole words of one.
@@ -221,11 +262,11 @@ func refsOf(spans []span) (refs []string) {
 }
 
 // spellings returns the sealed forms that a name may be stored in.
-func (v *Vault) spellings(name string, fixed int) (all []string, _ error) {
+func (v *Vault) spellings(name string, find spanFinder) (all []string, _ error) {
 	if !v.keys.tabled.Load() || strings.Contains(name, events.SealedTextStart) {
 		return nil, nil
 	}
-	spans, err := v.spans(name, fixed)
+	spans, err := find(name)
 	refs := refsOf(spans)
 	for i, ref := range refs {
 		for _, other := range refs[i:] {
@@ -243,8 +284,8 @@ func (v *Vault) spellings(name string, fixed int) (all []string, _ error) {
 
 // ResourceSpellings returns the sealed forms that a resource's name may be stored in.
 func (v *Vault) ResourceSpellings(name string) ([]string, error) {
-	return v.spellings(name, fixedSegments(name))
+	return v.spellings(name, v.resourceSpans)
 }
 
 // NameSpellings does so for a requester's.
-func (v *Vault) NameSpellings(name string) ([]string, error) { return v.spellings(name, 0) }
+func (v *Vault) NameSpellings(name string) ([]string, error) { return v.spellings(name, v.nameSpans) }

@@ -18,6 +18,7 @@ type textKind int
 const (
 	plainText     textKind = iota // the ledger or the catalog chose it
 	freeText                      // it is sealed whole
+	remarkText                    // likewise, and with its session's key too, if that seals any of its intent
 	lockText                      // a resource that no row is found by: sealed whole, if there is a key
 	resourceText                  // the ids in it are sealed
 	requesterText                 // likewise, and always in the same way
@@ -30,14 +31,14 @@ const (
 
 // textKinds has the strings that users write, by the name of their field, or of its struct and that.
 var textKinds = map[string]textKind{
-	"Message": freeText, "Note": freeText, "Reason": freeText, "CannotUndo": freeText, "CannotUndo.Why": freeText,
+	"Message": remarkText, "Note": remarkText, "Reason": remarkText, "CannotUndo": freeText, "CannotUndo.Why": freeText,
 	"Conflict.Field": freeText, "Bind.To": freeText, "Bind.From": freeText, "Step.Name": freeText, "RanStep.Name": freeText,
 	"Summary.Key": freeText, "Undo.Savepoint": freeText, "IntentProposed.Key": indexedText, "StepAdded.Key": indexedText,
 
 	"Resources": lockText, "Locks": lockText, "Shared": lockText, "StepHeld.Addresses": lockText,
 	"Step.Resources": resourceText, "StepPrepared.Resources": resourceText, "StepApplied.Resources": resourceText,
 	"StepStaged.Resources": resourceText, "StepAttributed.Resources": resourceText, "UndoStep.Resources": resourceText,
-	"Summary.Resources": resourceText, "Change.Resource": resourceText, "Conflict.Resource": resourceText,
+	"StepHeld.Resources": resourceText, "Summary.Resources": resourceText, "Change.Resource": resourceText, "Conflict.Resource": resourceText,
 
 	"Requester": requesterText, "Share.Holder": holderText, "SavepointCreated.Name": savepointText, "Change.Fields": fieldText, "Subject.ID": idText,
 }
@@ -54,16 +55,27 @@ type textSealing struct {
 	quoted   []string      // the keys of the intents that such text may quote, if it is not theirs
 	keepsAll bool          // the names are not known to be those of the subjects so far, and are sealed whole
 	about    func(ref string) bool
+
+	remarks     map[string]owner // the sessions that some of its texts go with
+	onlyRemarks bool             // the ledger has no subjects
 }
 
 // SealText returns the event that is stored for one whose payloads are in their stored form already. The State is as it was before it.
 func (v *Vault) SealText(e events.Event, s *rules.State) (events.Event, error) {
-	if s.Tenant().Catalog == "" || !v.keys.tabled.Load() && !s.Current().HasSubjects {
-		return e, nil
-	}
 	v.storing.Lock()
 	defer v.storing.Unlock()
-	t := textSealing{sealing: &sealing{vault: v, known: &v.known, state: s, event: &e}, about: func(string) bool { return false }}
+	remarks, onlyRemarks := v.known.remarks, s.Tenant().Catalog == "" || !v.keys.tabled.Load() && !s.Current().HasSubjects
+	if v.known.remarks = nil; onlyRemarks && remarks == nil {
+		return e, nil
+	}
+	return v.sealedCopy(e, s, remarks, onlyRemarks)
+}
+
+func (v *Vault) sealedCopy(e events.Event, s *rules.State, remarks map[string]owner, onlyRemarks bool) (events.Event, error) {
+	t := textSealing{
+		sealing: &sealing{vault: v, known: &v.known, state: s, event: &e}, about: func(string) bool { return false },
+		remarks: remarks, onlyRemarks: onlyRemarks,
+	}
 	stored := reflect.New(reflect.TypeOf(e.Body).Elem())
 	stored.Elem().Set(reflect.ValueOf(e.Body).Elem())
 	body, _ := reflect.TypeAssert[events.Body](stored)
@@ -93,7 +105,7 @@ func (t *textSealing) begin(body events.Body) {
 	t.key = t.in.SealedBy
 	switch b := body.(type) {
 	case *events.StepAdded:
-		if b.SealedBy != "" {
+		if t.about = among(b.Subjects); b.SealedBy != "" {
 			t.key = rules.OwnKey(t.in.ID, 0)
 		}
 	case *events.StepAttributed:
@@ -105,8 +117,10 @@ func (t *textSealing) begin(body events.Body) {
 	default:
 		if ref, ok := rules.RefOf(body); ok {
 			t.ofStep(events.StepID{Intent: t.in.ID, Step: ref.Step})
-			_, prepares := body.(*events.StepPrepared)
-			t.keepsAll = prepares && isOwnKey(t.state.Step(t.in, ref.Step).SealedBy)
+			switch body.(type) {
+			case *events.StepHeld, *events.StepPrepared:
+				t.keepsAll = isOwnKey(t.state.Step(t.in, ref.Step).SealedBy)
+			}
 		} else {
 			t.about, t.keepsAll = among(t.in.Subjects), len(t.in.Subjects) != 1
 		}
@@ -185,8 +199,23 @@ func (t textSealing) walkStruct(v reflect.Value) {
 		t.about, t.keepsAll = among(s.Subjects), isOwnKey(s.SealedBy)
 	case *events.UndoStep:
 		t.ofStep(s.Undoes)
-	case *events.Preview, *events.Conflict:
+		t.quote(s.Conflicts)
+	case *events.StepKept:
+		t.quote(s.Conflicts)
+	case *events.IntentStuck:
+		t.quote(s.Conflicts)
+	case *events.IntentRefused:
+		t.quote(s.Conflicts)
+		t.quote(t.in.Conflicts)
+	case *events.Conflict:
+		t.keepsAll, t.quoted = true, nil
+		t.quote([]events.Conflict{*s})
+	case *events.Preview:
 		t.keepsAll = true
+	case *events.Share:
+		if t.in != nil && s.Step >= 1 && s.Step <= t.in.Steps {
+			t.ofStep(events.StepID{Intent: t.in.ID, Step: s.Step})
+		}
 	}
 	for i := range v.NumField() {
 		switch field := v.Field(i).Addr().Interface().(type) {
@@ -205,9 +234,25 @@ func (t textSealing) walkStruct(v reflect.Value) {
 	}
 }
 
+// quote has text go with the subject of the first conflict's record, which it quotes. That may be nobody whom the intent is about.
+func (t *textSealing) quote(conflicts []events.Conflict) {
+	if len(conflicts) == 0 || !isRecords(conflicts[0].Resource) {
+		return
+	}
+	if key := t.storedKey(conflicts[0].Resource); key != "" && !slices.Contains(t.quoted, key) {
+		t.quoted = append(slices.Clip(t.quoted), key)
+	}
+}
+
 // seal returns the stored form of a string in a struct.
 func (t textSealing) seal(kind textKind, text string, in any) string {
-	if text == "" || kind == plainText {
+	if kind == remarkText {
+		for _, session := range t.remarks[text].sessions() {
+			text = t.whole(sessionTextKey+session, text)
+		}
+		kind = freeText
+	}
+	if text == "" || kind == plainText || t.onlyRemarks {
 		return text
 	}
 	_, added := t.event.Body.(*events.StepAdded)
@@ -233,9 +278,9 @@ func (t textSealing) seal(kind textKind, text string, in any) string {
 	case kind == requesterText:
 		return t.requester(text)
 	case kind == holderText:
-		return t.holder(text)
+		return t.holder(in.(*events.Share).Budget, text)
 	case kind == savepointText:
-		return t.name(text, 0, t.about)
+		return t.name(text, t.vault.nameSpans, t.about)
 	case t.key != "" && kind == lockText:
 		return t.whole(t.key, text)
 	case isRecords(text): // it may be another's than the intent's
@@ -246,7 +291,7 @@ func (t textSealing) seal(kind textKind, text string, in any) string {
 	case t.key != "" && t.keepsAll:
 		return t.whole(t.key, text)
 	}
-	return t.name(text, fixedSegments(text), t.about)
+	return t.name(text, t.vault.resourceSpans, t.about)
 }
 
 func (t textSealing) whole(key, text string) string {
@@ -271,8 +316,8 @@ func (t textSealing) indexed(text string, ofStep bool) string {
 }
 
 // name seals the ids in a name of the subjects that it is about. Any other's is there by chance.
-func (t textSealing) name(name string, fixed int, about func(string) bool) string {
-	spans, err := t.vault.spans(name, fixed)
+func (t textSealing) name(name string, find spanFinder, about func(string) bool) string {
+	spans, err := find(name)
 	t.fail(err)
 	refs := slices.DeleteFunc(refsOf(spans), func(ref string) bool { return !about(ref) })
 	spelt, err := t.vault.spell(name, spans, refs[:min(len(refs), namedSubjectsMax)]...)
@@ -281,8 +326,8 @@ func (t textSealing) name(name string, fixed int, about func(string) bool) strin
 }
 
 // spellingInUse returns how the row of a name is spelt, if there is one. A name has one row, so it keeps that spelling.
-func (w *sealing) spellingInUse(name string, fixed int, rowKey func(string) string) (spelt string, found bool) {
-	spellings, err := w.vault.spellings(name, fixed)
+func (w *sealing) spellingInUse(name string, find spanFinder, rowKey func(string) string) (spelt string, found bool) {
+	spellings, err := w.vault.spellings(name, find)
 	w.fail(err)
 	for _, spelt := range append(spellings, name) {
 		if w.state.HasRow(rowKey(spelt)) {
@@ -293,30 +338,42 @@ func (w *sealing) spellingInUse(name string, fixed int, rowKey func(string) stri
 }
 
 func (t textSealing) requester(name string) string {
-	spelt, found := t.spellingInUse(name, 0, rules.RequesterKey)
+	spelt, found := t.spellingInUse(name, t.vault.nameSpans, rules.RequesterKey)
 	if _, opens := t.event.Body.(*events.SessionOpened); found {
 		return spelt
 	} else if !opens { // nobody has acted for them
 		return t.whole(t.key, name)
 	}
-	if spelt = t.name(name, 0, t.about); spelt != name {
+	if spelt = t.name(name, t.vault.nameSpans, t.about); spelt != name {
 		t.state.NoteRow(rules.RequesterKey(spelt))
 	}
 	return spelt
 }
 
-func (t textSealing) holder(holder string) string {
-	if name, ok := strings.CutPrefix(holder, rules.RequesterHolder); ok {
-		spelt, _ := t.spellingInUse(name, 0, rules.RequesterKey)
-		return rules.RequesterHolder + spelt
+// holder seals the requester of a budget's share, and the parts of its key that are the ids of the step's subjects.
+func (t textSealing) holder(budget, holder string) string {
+	key, rest, requester := rules.SplitHolder(holder)
+	if requester != "" {
+		spelt, _ := t.spellingInUse(requester, t.vault.nameSpans, rules.RequesterKey)
+		rest += spelt
 	}
-	return holder
+	if key == "" {
+		return rest
+	}
+	rowKey := func(key string) string { return rules.AccountKey(budget, key+rest) }
+	spelt, found := t.spellingInUse(key, t.vault.budgetKeySpans, rowKey)
+	if !found {
+		spelt = t.name(key, t.vault.budgetKeySpans, t.about)
+	}
+	if spelt+rest != holder {
+		t.state.NoteRow(rowKey(spelt))
+	}
+	return spelt + rest
 }
 
 // record seals the id of a record's own subject in its name.
 func (t textSealing) record(name string, change *events.Change) string {
-	fixed := fixedSegments(name)
-	spelt, found := t.spellingInUse(name, fixed, rules.RecordKey)
+	spelt, found := t.spellingInUse(name, t.vault.resourceSpans, rules.RecordKey)
 	if !found {
 		about := t.about
 		if change != nil {
@@ -324,7 +381,7 @@ func (t textSealing) record(name string, change *events.Change) string {
 		}
 		// A record whose name is erased cannot be found, so an id that is there by chance stays.
 		if !byChance(name[strings.LastIndexByte(name, '/')+1:]) || t.state.Current().PointerOf(name) == catalog.SubjectIsID {
-			spelt = t.name(name, fixed, about)
+			spelt = t.name(name, t.vault.resourceSpans, about)
 		}
 	}
 	if spelt != name && change != nil {

@@ -251,7 +251,8 @@ func (w *Writer) record(e *events.Event) (err error) {
 			return fmt.Errorf("seal the text of %s: %w", e.Body.Kind(), err)
 		}
 	}
-	if _, erases := e.Body.(*events.SubjectErased); erases {
+	switch e.Body.(type) {
+	case *events.SubjectErased, *events.SessionErased:
 		w.erased = true
 	}
 	w.frame.Events, err = events.Append(w.frame.Events, stored)

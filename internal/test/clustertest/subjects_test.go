@@ -8,6 +8,7 @@ import (
 
 	"example.com/amends/client"
 	"example.com/amends/internal/test/rig"
+	"example.com/amends/internal/test/stored"
 )
 
 // A person whom one node came to know is found by the other, and is erased on a node that was down at the time.
@@ -56,7 +57,15 @@ func subjects(c *cluster, leader, follower *node) {
 	if gone != 1 {
 		c.Errorf("%d of %d keys are gone from every node, and only one should be", gone, len(keys))
 	}
-	follower.Stop()
+	contents := stored.Read(follower.Rig, follower.Stop)
+	if contents.Places["what the keys that are left can open"] = contents.Opened; !strings.Contains(contents.Opened, "Elm Road") {
+		c.Error("the keys do not open the value of a person who was not erased")
+	}
+	for place, text := range contents.Places {
+		if strings.Contains(strings.ToUpper(text), "QZX81") {
+			c.Errorf("an erased value is in %s", place)
+		}
+	}
 	leader.Want(client.StateCommitted)(insist(c.Context(), func(ctx context.Context) (*client.Receipt, error) {
 		return leader.Operator.Undo(ctx, client.UndoRequest{Intent: bobs.ID, Key: "undo bob"})
 	}))

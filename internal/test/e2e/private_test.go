@@ -12,6 +12,7 @@ import (
 	"example.com/amends/events"
 	"example.com/amends/internal/test/mcptest"
 	"example.com/amends/internal/test/rig"
+	"example.com/amends/internal/test/stored"
 )
 
 const (
@@ -29,15 +30,17 @@ func lacks(t testing.TB, what, text string, parts ...string) {
 }
 
 // storedNowhere stops the server, and looks in all that it has written for
-// some texts: as they are, in base64, and as digests that a guess could be tried against.
-func storedNowhere(r *rig.Rig, texts ...string) {
+// some texts: as they are, in base64, and as digests that a guess could be tried against. It returns what the keys open.
+func storedNowhere(r *rig.Rig, texts ...string) (opened string) {
 	r.T.Helper()
 	var forms []string
 	for _, text := range texts {
 		forms = append(forms, strings.TrimSpace(text), base64.StdEncoding.EncodeToString([]byte(text)), events.Digest([]byte(text)))
 	}
-	lacks(r.T, "the export", r.MustRun("export"), forms...)
-	r.Stop()
+	contents := stored.Read(r, r.Stop)
+	for place, text := range contents.Places {
+		lacks(r.T, place, text, forms...)
+	}
 	lacks(r.T, "the log", r.Log(), forms...)
 	r.Check(filepath.WalkDir(r.Path("data"), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
@@ -47,6 +50,7 @@ func storedNowhere(r *rig.Rig, texts ...string) {
 		lacks(r.T, path, string(data), forms...)
 		return err
 	}))
+	return contents.Opened
 }
 
 func contentOf(r *rig.Rig, name string) string {
@@ -139,4 +143,38 @@ func TestFileContentsAreShownButErasable(t *testing.T) {
 	}
 	r.MustRun("verify")
 	storedNowhere(r, oldEnv, newEnv, outside, large[:120])
+}
+
+func TestTheTextAroundSealedValuesGoesWithTheSession(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{Authority: rig.Everything + "policy:\n  rules:\n    - {name: env, ops: [site.write], ask: args.path == '.env'}\n"})
+	a, other := r.Agent(), r.Agent()
+	submit := func(a *rig.Agent, want, note string, steps ...client.Step) string {
+		return r.Want(want)(a.Submit(t.Context(), client.Intent{Note: note, Steps: steps})).ID
+	}
+	denied := submit(a, client.StateAwaitingApproval, "set it to QZX81", write(".env", newEnv))
+	r.MustRun("deny", denied, "--reason", "WVK27 is too weak")
+	open := a.Open(client.BeginRequest{Note: "then try PLM93"})
+	open.Add(client.StepApplied, write("other", "x"))
+	open.Commit(client.StateCommitted)
+	plain := submit(a, client.StateCommitted, "nothing here is sealed", put("notes", "1", `1`))
+	kept := submit(other, client.StateCommitted, "another session's", write("third", "x"))
+	shown := func() (all string) {
+		for _, id := range []string{denied, open.ID, plain, kept} {
+			all += r.MustRun("show", id) + r.MustRun("show", id, "--json")
+		}
+		return all
+	}
+	r.Kill()
+	r.Serve()
+	contains(t, "what is shown before", shown(), "set it to QZX81", "WVK27 is too weak", "then try PLM93")
+	contains(t, "the export", r.MustRun("export"), "nothing here is sealed")
+
+	r.MustRun("erase", a.Session.Session)
+	lacks(t, "what is shown", shown(), "QZX81", "WVK27", "PLM93", `\u001e`)
+	contains(t, "what is shown", shown(), "another session's")
+	r.MustRun("verify")
+	opened := storedNowhere(r, "QZX81", "WVK27", "PLM93", "another session's")
+	lacks(t, "what the keys that are left can open", opened, "QZX81", "WVK27", "PLM93")
+	contains(t, "what the keys that are left can open", opened, "another session's")
 }

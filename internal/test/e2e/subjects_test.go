@@ -1,30 +1,19 @@
 package e2e
 
 import (
-	"archive/tar"
-	"bytes"
-	"compress/gzip"
-	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/rs/zerolog"
-
 	"example.com/amends/client"
-	"example.com/amends/events"
+	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/cli/demo/billing"
 	"example.com/amends/internal/ledger/vault"
 	"example.com/amends/internal/target/targettest"
 	"example.com/amends/internal/test/rig"
-	"example.com/amends/projector"
 )
 
 // Every value of Ada's has this in it.
@@ -48,6 +37,14 @@ billing.rename:
   retry: safe
   subject: before.customer.name
   inverse: [{op: billing.rename, args: {id: "${{ args.id }}", plan: "${{ before.customer.plan }}"}}]
+billing.move:
+  class: reversible
+  input: {type: object, properties: {id: {type: string}, plan: {type: string}, from: {type: string}}}
+  resources: ["customers/${{ args.id }}"]
+  call: {method: PATCH, path: "/customers/${{ args.id }}", body: {plan: "${{ args.plan }}"}}
+  retry: safe
+  subject: args.id
+  inverse: [{op: billing.move, args: {id: "${{ args.id }}", plan: "${{ session.params.?home.orValue(args.from) }}", from: "${{ args.plan }}"}}]
 records.put: {secret: [/args/value/card]}
 `
 
@@ -129,76 +126,15 @@ func allShown(r *rig.Rig) (text string) {
 	return text + r.MustRun("log", "--json") + r.MustRun("log")
 }
 
-type blobsByDigest map[string][]byte
-
-func (b blobsByDigest) PutBlob(context.Context, []byte) (events.Blob, error) {
-	return events.Blob{}, errors.ErrUnsupported
-}
-
-func (b blobsByDigest) Blob(_ context.Context, blob events.Blob) ([]byte, error) {
-	return b[blob.Digest], nil
-}
-
-// openAll returns every value and text of every event in a backup, secrets too, as far as the data folder's keys open them.
-func openAll(r *rig.Rig, archive []byte) string {
-	var opened strings.Builder
-	blobs := blobsByDigest{}
-	keys, err := vault.Open(r.Path("data/tenants/default/keys"), blobs)
-	r.Check(err)
-	entries := tar.NewReader(bytes.NewReader(archive))
-	for entry, err := entries.Next(); !errors.Is(err, io.EOF); entry, err = entries.Next() {
-		r.Check(err)
-		data, err := io.ReadAll(entries)
-		r.Check(err)
-		if blobs[path.Base(entry.Name)] = data; !strings.Contains(entry.Name, "/frames/") {
-			continue
-		}
-		var frame events.Frame
-		r.Check(events.Unmarshal(data, &frame))
-		all, err := frame.Split()
-		r.Check(err)
-		for _, stored := range all {
-			e, err := stored.Decode()
-			r.Check(err)
-			events.Walk(e.Body, func(p *events.Payload) {
-				value, err := keys.OpenUnerased(*p)
-				r.Check(err)
-				fmt.Fprintf(&opened, "%s %s\n", stored.Kind, value)
-			}, nil)
-			events.Strings(e.Body, func(text *string) {
-				value, err := keys.OpenText(*text)
-				r.Check(err)
-				fmt.Fprintln(&opened, stored.Kind, value)
-			})
-		}
-	}
-	contains(r.T, "what was opened", opened.String(), "[erased]")
-	return opened.String()
-}
-
-// adaIsNowhere looks in all that the server shows and stores, and leaves it stopped.
-func adaIsNowhere(r *rig.Rig) {
+// adaIsNowhere looks in all that the server shows and stores, and leaves it stopped. It returns what the keys that are left can open.
+func adaIsNowhere(r *rig.Rig) (opened string) {
 	r.T.Helper()
 	marks := []string{adasMark, strings.ToLower(adasMark)}
 	lacks(r.T, "what is shown", allShown(r), marks...)
-	backup := filepath.Join(r.T.TempDir(), "backup.tar.gz")
-	r.MustRun("backup", backup)
-	file, err := os.Open(backup)
-	r.Check(err)
-	defer file.Close()
-	unzipped, err := gzip.NewReader(file)
-	r.Check(err)
-	archive, err := io.ReadAll(unzipped)
-	r.Check(err)
-	lacks(r.T, "a new backup", string(archive), marks...)
-	storedNowhere(r, marks...)
-	lacks(r.T, "what the keys that are left can open", openAll(r, archive), marks...)
-	r.Check(projector.Inspect(r.Path("data/tenants/default/views"), zerolog.Nop(), func(v *projector.View) error { // its files are compressed
-		return v.Rows(func(key string, value []byte) bool {
-			lacks(r.T, "a row of the views", key+string(value), marks...)
-			return true
-		})
-	}))
+	opened = storedNowhere(r, marks...)
+	contains(r.T, "what the keys that are left can open", opened, "[erased]")
+	lacks(r.T, "what the keys that are left can open", opened, marks...)
+	return opened
 }
 
 // adasLife puts Ada's values in every place that takes any.
@@ -263,7 +199,7 @@ func TestAnErasedPersonIsNowhere(t *testing.T) {
 	migration := others.Do(client.StateCommitted, rig.Step("records.define_model", `{"collection":"people","fields":{"name":{"type":"string"}}}`),
 		rig.Step("records.add_field", `{"collection":"people","field":"vip","type":"boolean","default":false}`))
 	r.Write("head.json", r.MustRun("head"))
-	r.Stop()
+	contains(t, "what the keys open before", storedNowhere(r, adasMark), "about first-QZX81", "QZX81 Road", "4242-QZX81", "billing/customers/"+ada)
 	r.Serve()
 	contains(t, "what is shown before", allShown(r), "about first-QZX81", "Ada QZX81 has left", "billing/customers/"+ada, "name-QZX81", "QZX81 Road", "before "+ada, "QZX81 refused")
 
@@ -276,7 +212,7 @@ func TestAnErasedPersonIsNowhere(t *testing.T) {
 	r.Undo(client.StateCommitted, client.UndoRequest{Intent: bobs.ID})
 	customer, _ := r.Billing.Customer(bob)
 	equal(t, "what is left of Bob's intent", []any{r.Billing.Balance(bob), customer.Plan, len(r.Records("people", "orders"))}, []any{int64(0), "free", 0})
-	adaIsNowhere(r)
+	contains(t, "what the keys still open", adaIsNowhere(r), `"name":"Bob"`, "about bobs")
 
 	r.Check(os.RemoveAll(r.Path("data/tenants/default/views")))
 	r.Serve()
@@ -299,7 +235,7 @@ func TestAnErasedPersonIsNowhere(t *testing.T) {
 func TestSealedNamesWorkAsTheyDid(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, rig.Options{Billing: billing.Options{Capabilities: subjectOps}, Authority: rig.Everything})
-	r.Write("amends.yaml", strings.NewReplacer("subject: result.name", "", "subject: before.customer.name", "").Replace(contentOf(r, "amends.yaml")))
+	r.Write("amends.yaml", strings.NewReplacer("subject: result.name", "", "subject: before.customer.name", "", "subject: args.id", "").Replace(contentOf(r, "amends.yaml")))
 	r.Billing.SetCustomer(billing.Customer{ID: ada, Name: ada, Plan: "free"})
 	r.Serve()
 	old := r.Agent().Do(client.StateCommitted, setPlan(ada, "pro"), put("people", ada, `{"n":1}`))
@@ -497,4 +433,92 @@ func TestASubjectThatCannotNameAnyoneIsAMistake(t *testing.T) {
 	})
 	stdout, stderr, _ := r.Run("check")
 	contains(t, "the problems", stdout+stderr, `the table "order" is not listed`, "TABLE.COLUMN", "args.custmer", "/value/customer")
+}
+
+func planFor(r *rig.Rig, id string) string {
+	customer, _ := r.Billing.Customer(id)
+	return customer.Plan
+}
+
+// move has no reads, so only the ledger can tell that something came after it.
+func move(id, from, plan string) client.Step {
+	return rig.Step("billing.move", `{"id":%q,"from":%q,"plan":%q}`, id, from, plan)
+}
+
+func TestAnUndoMeetsAStepThatWasHeld(t *testing.T) {
+	t.Parallel()
+	r := withSubjects(t, subjectAuthority)
+	a := r.Agent()
+	first := a.Do(client.StateCommitted, move(bob, "free", "pro"))
+	open := a.Open(client.BeginRequest{})
+	open.Add(client.StepApplied, charge(ada, 1))
+	add := open.Request(move(bob, "pro", "team"))
+	add.Hold = new(true)
+	open.Send(client.StepHeld, add)
+	open.Commit(client.StateCommitted)
+	equal(t, "whom the undo meets", r.Undo(client.StateRefused, client.UndoRequest{Intent: first.ID}).Conflicts[0].By, open.ID)
+
+	r.MustRun("erase", "--subject", ada)
+	equal(t, "and once another in that intent is erased", r.Undo(client.StateRefused, client.UndoRequest{Intent: first.ID}).Conflicts[0].By, open.ID)
+	equal(t, "the plan", planFor(r, bob), "team")
+}
+
+func TestAConflictThatQuotesAPersonGoesWithThem(t *testing.T) {
+	t.Parallel()
+	r := withSubjects(t, subjectAuthority)
+	a, later := r.Agent(), r.Agent()
+	later.Do(client.StateCommitted, rig.Step("records.define_model", `{"collection":"people","fields":{}}`))
+	a.Do(client.StateCommitted, charge(bob, 1), rig.Step("records.add_field", `{"collection":"people","field":"name","type":"string"}`))
+	later.Do(client.StateCommitted, put("people", ada, `{"name":"QZX81"}`))
+	contains(t, "the refusal", r.Undo(client.StateRefused, client.UndoRequest{Session: a.Session.Session}).Refusal.Message, ada)
+	r.Undo(client.StatePartial, client.UndoRequest{Session: a.Session.Session, OnConflict: "keep"})
+	r.MustRun("erase", "--subject", ada)
+	adaIsNowhere(r)
+}
+
+func TestANumberIsOneIDInAnySpelling(t *testing.T) {
+	t.Parallel()
+	r := withSubjects(t, subjectAuthority)
+	r.Agent().Do(client.StateCommitted, put("orders", "1", `{"customer":42.0}`), put("orders", "2", `{"customer":4.2e1}`), put("orders", "3", `{"customer":42.5}`))
+	r.MustRun("erase", "--subject", "42")
+	equal(t, "the orders", r.Records("orders"), map[string]string{"orders/3": `{"customer":42.5}`})
+}
+
+func TestAnErasureSaysThatASavepointKeepsTheID(t *testing.T) {
+	t.Parallel()
+	r := withSubjects(t, subjectAuthority)
+	r.Agent().Do(client.StateCommitted, charge(ada, 1))
+	r.Savepoint("before erasing " + ada)
+	contains(t, "the erasure", r.MustRun("erase", "--subject", ada), "the name of the savepoint")
+}
+
+func TestABudgetThatIsKeyedByAPersonKeepsNoDigestOfThem(t *testing.T) {
+	t.Parallel()
+	r := withSubjects(t, subjectAuthority+`    - {name: own, ops: [billing.charge], key: "[args.customer, 'x']", per: requester, limit: 2}
+    - {name: plans, ops: [billing.move], key: args.plan, limit: 1}
+`)
+	spend := func(want string) {
+		t.Helper()
+		r.Open(client.OpenSessionRequest{Agent: "own", Requester: ada}).Do(want, charge(ada, 1))
+		r.Agent().Do(want, charge(bob, 1))
+		open := r.Agent().Open(client.BeginRequest{})
+		open.Add(map[string]string{client.StateCommitted: client.StepApplied, client.StateRefused: client.StepRefused}[want], charge(ada, 1))
+		_, err := r.Operator.Cancel(t.Context(), client.CancelRequest{Intent: open.ID, Wait: client.Wait(rig.Patience)})
+		r.Check(err)
+	}
+	r.Agent().Do(client.StateCommitted, move(ada, "free", "pro"))
+	for _, want := range []string{client.StateCommitted, client.StateCommitted, client.StateRefused} {
+		spend(want)
+		r.Kill()
+		r.Serve()
+	}
+	r.MustRun("erase", "--subject", ada)
+	r.Agent().Do(client.StateRefused, charge(bob, 1))
+	r.Agent().Do(client.StateRefused, move(bob, "free", "pro"))
+
+	opened := adaIsNowhere(r)
+	keys, err := vault.Open(r.Path("data/tenants/default/keys"), nil)
+	r.Check(err)
+	contains(t, "what the keys open", opened, keys.Digest(catalog.SubjectDigestInput(bob))[:32])
+	lacks(t, "what the keys open", opened, keys.Digest(catalog.SubjectDigestInput(ada))[:32])
 }
