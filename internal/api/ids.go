@@ -63,7 +63,11 @@ func withWholeIDs[Request any](read func([]byte) (Request, error)) func(*request
 }
 
 func (r *request) wholeID(of, short string) (string, error) {
-	found, err := r.idsLike(of, short)
+	like := strings.TrimPrefix(short, "…") // as the console prints the end of an id
+	if like == "" {
+		return short, nil
+	}
+	found, err := r.idsLike(of, like)
 	switch {
 	case err != nil || len(found.IDs) == 0:
 		return short, err

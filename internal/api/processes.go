@@ -36,7 +36,7 @@ func declare(r *request, q client.DeclareRequest) (*client.DeclareReply, error) 
 	if err != nil {
 		return nil, err
 	}
-	reply := &client.DeclareReply{PolicyVersion: c.Version, Warnings: config.Unmatched(c, tools), Waiting: waiting}
+	reply := &client.DeclareReply{PolicyVersion: c.Version, Warnings: config.ToolWarnings(c, tools), Waiting: waiting}
 	for _, warning := range reply.Warnings {
 		r.api.sparse.Warn().Str("tenant", r.tenant.Name()).Msg(warning)
 	}

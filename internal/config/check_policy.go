@@ -110,24 +110,30 @@ func (l *loader) checkRule(at place, rule spec.Rule) {
 	if rule.Waive != "" && len(ops) > 0 && !slices.ContainsFunc(ops, func(c *catalog.Capability) bool { return c.Class == events.Irreversible || c.InverseIsConditional() }) {
 		l.warn(at.Key("waive"), "remove the rule, or narrow the rule that asks", "none of its ops can be irreversible, so there is nothing to waive")
 	}
-	if rule.Ask != "" && strings.TrimSpace(string(rule.Ask)) != "true" && l.written(at.Key("ops")) {
-		l.checkAsksAnyway(at.Key("ask"), rule.Name, ops)
+	if rule.Ask == "" || !l.written(at.Key("ops")) {
+		return
+	}
+	waived := func(op string) bool {
+		return slices.ContainsFunc(l.spec.Policy.Rules, func(r spec.Rule) bool { return r.Waive != "" && catalog.Patterns(r.Ops).Match(op) })
+	}
+	if problem, advice := asksAnyway(rule.Name, string(rule.Ask), ops, waived); problem != "" {
+		l.warn(at.Key("ask"), advice, "%s", problem)
 	}
 }
 
-// checkAsksAnyway points out a condition that reads as a threshold, below which a person is asked all the same.
-func (l *loader) checkAsksAnyway(at place, rule string, ops []*catalog.Capability) {
+// asksAnyway points out a rule's condition that reads as a threshold, below which a person is asked all the same.
+func asksAnyway(rule, condition string, ops []*catalog.Capability, waived func(op string) bool) (problem, advice string) {
 	var always []string
 	for _, c := range ops {
-		waives := func(r spec.Rule) bool { return r.Waive != "" && catalog.Patterns(r.Ops).Match(c.Op) }
-		if c.Class == events.Irreversible && !slices.ContainsFunc(l.spec.Policy.Rules, waives) {
+		if c.Class == events.Irreversible && !waived(c.Op) {
 			always = append(always, c.Op)
 		}
 	}
-	if always != nil {
-		l.warn(at, fmt.Sprintf("to ask only where it is true, add the rule {name: %q, ops: [%s], waive: true}", rule+"-only", strings.Join(always, ", ")),
-			"%s is irreversible, so it asks for approval even where this is false", always[0])
+	if always == nil || strings.TrimSpace(condition) == "true" {
+		return "", ""
 	}
+	return always[0] + " is irreversible, so it asks for approval even where this is false",
+		fmt.Sprintf("to ask only where it is true, add the rule {name: %q, ops: [%s], waive: true}", rule+"-only", strings.Join(always, ", "))
 }
 
 func (l *loader) checkPolicyReads() {

@@ -170,9 +170,29 @@ func (c *Config) WithTools(tools Tools) (*catalog.Catalog, error) {
 	return joined, err
 }
 
-// Unmatched warns of each pattern of the policy that is about a target of some tools, and covers none that is declared.
+// ToolWarnings are what `amends check` would say of the policy if it knew some tools.
+func ToolWarnings(c *catalog.Catalog, tools Tools) []string {
+	warnings := unmatched(c, tools)
+	waived := func(op string) bool {
+		return slices.ContainsFunc(c.Rules, func(r catalog.Rule) bool { return r.Waive != nil && r.Ops.Match(op) })
+	}
+	for _, rule := range c.Rules {
+		var ops []*catalog.Capability
+		for _, op := range keys(tools) {
+			if rule.Ask != nil && rule.Ops.Match(op) && !slices.Equal(rule.Ops, catalog.Patterns{"*"}) {
+				ops = append(ops, c.Capabilities[op])
+			}
+		}
+		if problem, advice := asksAnyway(rule.Name, rule.Ask.String(), ops, waived); problem != "" {
+			warnings = append(warnings, fmt.Sprintf("the rule %q has ask: %s, but %s; %s", rule.Name, rule.Ask, problem, advice))
+		}
+	}
+	return warnings
+}
+
+// unmatched warns of each pattern of the policy that is about a target of some tools, and covers none that is declared.
 // A file cannot be checked for that, and a rule on a misspelt tool would guard nothing.
-func Unmatched(c *catalog.Catalog, tools Tools) (warnings []string) {
+func unmatched(c *catalog.Catalog, tools Tools) (warnings []string) {
 	check := func(entry string, patterns catalog.Patterns) {
 		for _, pattern := range patterns {
 			name, _, _ := strings.Cut(pattern, ".")

@@ -11,6 +11,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"example.com/amends/client"
+	"example.com/amends/internal/base/tracing"
 	"example.com/amends/internal/base/userjson"
 )
 
@@ -27,8 +28,12 @@ func (d *Endpoint) callOverHTTP(ctx context.Context, req *sdk.CallToolRequest) (
 	v.silent = client != nil && client.Name == silentClient || strings.HasPrefix(req.Extra.Header.Get("User-Agent"), "python-httpx")
 	defer context.AfterFunc(ctx, v.request.giveUp)() // the client has left
 	name, _ := ctx.Value(toolNameKey{}).(string)
-	key, _ := req.Params.Meta[keyMeta].(string)
-	return d.arrive(v, name).callTool(name, req.Params.Arguments, key), nil
+	meta := func(name string) string {
+		text, _ := req.Params.Meta[name].(string)
+		return text
+	}
+	v.trace = cmp.Or(traceIn(meta), tracing.FromHeader(req.Extra.Header))
+	return d.arrive(v, name).callTool(name, req.Params.Arguments, meta(keyMeta)), nil
 }
 
 func startsPeriod(tool string) bool {

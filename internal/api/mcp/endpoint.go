@@ -19,6 +19,7 @@ import (
 
 	"example.com/amends/client"
 	"example.com/amends/internal/base/mcpwire"
+	"example.com/amends/internal/base/tracing"
 	"example.com/amends/internal/base/userjson"
 )
 
@@ -138,6 +139,7 @@ type visit struct {
 	turn    turn
 	arrived time.Time
 	silent  bool // its client may give up without a word
+	trace   tracing.Trace
 }
 
 // secret is known only to the session's holder.
@@ -152,7 +154,7 @@ func (d *Endpoint) visit(ctx context.Context, req sdk.Request) visit {
 }
 
 func send[Reply any](v visit, verb string, request any) (*Reply, error) {
-	body, err := userjson.Encode(request)
+	body, err := userjson.Encode(v.traced(request))
 	if err != nil {
 		return nil, &client.Error{Code: "invalid", Message: err.Error()}
 	}
@@ -166,4 +168,23 @@ func send[Reply any](v visit, verb string, request any) (*Reply, error) {
 	}
 	reply := new(Reply)
 	return reply, json.Unmarshal(body, reply)
+}
+
+// traced puts a request that starts an intent under the trace of the call.
+func (v visit) traced(request any) any {
+	switch r := request.(type) {
+	case client.Intent:
+		r.Traceparent, r.Tracestate = v.trace.Parent, v.trace.State
+		return r
+	case client.BeginRequest:
+		r.Traceparent, r.Tracestate = v.trace.Parent, v.trace.State
+		return r
+	}
+	return request
+}
+
+// traceIn returns the trace context in a call's _meta. One that is not valid is left out, as a header would be.
+func traceIn(meta func(name string) string) tracing.Trace {
+	t, _ := tracing.Parse(meta(tracing.ParentHeader), meta(tracing.StateHeader))
+	return t
 }

@@ -64,9 +64,11 @@ func (s *stream) call(m mcpwire.Message) {
 		args = []byte(w.Credentials.Replace(string(args)))
 	}
 	v := s.arrive(visit{Endpoint: s.Endpoint, request: c.request, call: c, silent: mcpwire.Text(mcpwire.At(c.hello.Client, "name")) == silentClient}, c.name)
+	meta := func(name string) string { return mcpwire.Text(mcpwire.At(params.Get("_meta"), name)) }
+	v.trace = traceIn(meta)
 	s.working.Go(func() {
 		defer context.AfterFunc(s.life, c.request.giveUp)() // the client has left
-		result := v.callTool(c.name, args, mcpwire.Text(mcpwire.At(params.Get("_meta"), keyMeta)))
+		result := v.callTool(c.name, args, meta(keyMeta))
 		c.endOffer()
 		c.replying.Lock()
 		close(c.over)

@@ -31,6 +31,8 @@ const (
 
 	nameBytesMax = 256 // of an address, a subject or a group
 	groupsMax    = 1000
+
+	errorCharsMax = 400 // enough for the two issuers that do not match, but not for a provider's whole error page
 )
 
 // A Flow is what one browser keeps from its start to its return.
@@ -81,7 +83,7 @@ func (c *Client) with(ctx context.Context, s *config.SignIn, f Flow, use func(co
 	}
 	if ctx = oidc.ClientContext(ctx, httpClient); time.Since(known.at) > discoveryLasts {
 		if known.Provider, err = oidc.NewProvider(ctx, s.Issuer); err != nil {
-			return fmt.Errorf("the provider at %s cannot be used: %s", s.Issuer, diag.Brief(err.Error()))
+			return fmt.Errorf("the provider at %s cannot be used: %s", s.Issuer, diag.Clip(err.Error(), errorCharsMax))
 		}
 		c.remember(s.Issuer, known.Provider)
 	}

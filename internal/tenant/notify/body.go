@@ -16,7 +16,7 @@ const noteCharsMax = 1000
 
 // words says what waits. It holds only ids, and names from the config.
 func (n Notice) words() string {
-	what := "waits for a target or a process that does not take its call"
+	what := n.stalled
 	switch n.State {
 	case rules.StateAwaitingApproval:
 		why, _ := rules.WhyAsked(n.Rule)

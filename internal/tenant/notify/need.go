@@ -5,6 +5,7 @@ import (
 
 	"example.com/amends/events"
 	"example.com/amends/internal/core/rules"
+	"example.com/amends/internal/target"
 )
 
 // A Need is something that starts to need a person. Like a Notice, it holds no value and no agent's text.
@@ -21,7 +22,7 @@ func NeedOf(e *events.Event, s *rules.State) (_ Need, needed bool) {
 	case *events.IntentStuck:
 		return of(e.Intent, "an intent is stuck")
 	case *events.StepStalled:
-		return of(e.Intent, "an intent waits for a target or a process that does not take its call")
+		return of(e.Intent, "an intent "+whyStalled(s, s.Intent(e.Intent)))
 	case *events.StepReconciled:
 		if b.Finding == events.FoundPerson {
 			return of(e.Intent, "only a person can tell whether a call took effect")
@@ -40,6 +41,14 @@ func NeedOf(e *events.Event, s *rules.State) (_ Need, needed bool) {
 		}
 	}
 	return Need{}, false
+}
+
+// whyStalled says what an intent waits for. An outage ends by itself, and a refused credential does not.
+func whyStalled(s *rules.State, in *rules.Intent) string {
+	if why := s.Step(in, in.At.Step).CallState(in.At.Inverse).Error; why != nil && why.Code == target.CodeUnauthorized {
+		return "waits for someone to replace a credential that its target refuses"
+	}
+	return "waits for a target or a process that does not take its call"
 }
 
 // Log writes the need as one line.

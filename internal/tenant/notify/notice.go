@@ -41,7 +41,8 @@ type Notice struct {
 	Expires     time.Time `json:"expires,omitzero"`
 	Traceparent string    `json:"traceparent,omitempty"`
 
-	note string // only Slack's format has it
+	note    string // only Slack's format has it
+	stalled string // why, if it is
 }
 
 // Of returns the notice of an intent that needs a person, or waits out an outage.
@@ -49,6 +50,9 @@ func Of(tenant string, s *rules.State, in *rules.Intent) Notice {
 	n := Notice{
 		Tenant: tenant, Intent: in.ID, State: in.State(), Position: cmp.Or(in.Asked, in.Last), Step: in.At.Step,
 		Agent: in.Agent, Requester: in.Requester, Session: in.Session, Traceparent: in.Traceparent, note: in.Note,
+	}
+	if in.At.Stalled {
+		n.stalled = whyStalled(s, in)
 	}
 	if a := in.Approval; a != nil && len(a.Asks) > 0 {
 		n.Step, n.Rule, n.Expires = a.Asks[0].Step, a.Asks[0].Rule, a.Expires.Std()

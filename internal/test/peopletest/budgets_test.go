@@ -1,9 +1,11 @@
 package peopletest
 
 import (
+	"encoding/binary"
 	"os"
 	"sync"
 	"testing"
+	"time"
 
 	"example.com/amends/client"
 	"example.com/amends/internal/test/expect"
@@ -85,6 +87,7 @@ func TestThePolicyReadsForABoundStepAndAnUndo(t *testing.T) {
 	expect.Same(t, undo.Refusal.Rule, "frozen")
 }
 
+// This runs the same code as the binary, from the test's own main, which can move its clock by days.
 func TestWindowsAndMidnightWithAMovedClock(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, `policy:
@@ -117,4 +120,62 @@ func TestWindowsAndMidnightWithAMovedClock(t *testing.T) {
 	agent.Do(committed, refund("ch_1", 100))
 	agent.Do(refused, refund("ch_1", 1))
 	expect.Same(t, s.paid("ch_1"), 200)
+}
+
+// zoneFile returns a time zone, in the format of RFC 8536, that is always some seconds ahead of UTC.
+func zoneFile(ahead time.Duration) string {
+	file := append([]byte("TZif"), make([]byte, 16)...)
+	for _, n := range []int32{0, 0, 0, 0, 1, 4, int32(ahead / time.Second)} { // the counts of its parts, then its one offset
+		file = binary.BigEndian.AppendUint32(file, uint32(n))
+	}
+	return string(file) + "\x00\x00SHP\x00"
+}
+
+// The built binary has no way to set its clock, so this moves the clock of the zone that the policy goes by.
+// It then lets real time pass over a midnight and a window's end, and judges by the ledger's times, so a slow machine cannot fail it.
+func TestWindowsAndMidnightOnTheBuiltBinary(t *testing.T) {
+	t.Parallel()
+	const policy = `policy:
+  budgets:
+    - {name: sliding, ops: [payments.refund], amount: args.cents, limit: 100, window: 1h}
+    - {name: daily, ops: [records.put], limit: 1, key: "[now.getFullYear('Shop'), now.getDayOfYear('Shop')]"}
+  rules:
+` + unasked
+	const window = 4 * time.Second
+	s := newShop(t, policy)
+	s.Env = []string{"ZONEINFO=" + s.Dir}
+	dayEnd := time.Now().Truncate(24 * time.Hour).Add(24 * time.Hour)
+	withMidnightIn := func(d time.Duration) (midnight time.Time) {
+		s.Kill()
+		midnight = time.Now().Add(d).Truncate(time.Second)
+		s.Write("Shop", zoneFile(dayEnd.Sub(midnight)))
+		s.Serve()
+		return midnight
+	}
+	withMidnightIn(time.Hour)
+	agent := s.Agent()
+	first := agent.Do(committed, put("a"), refund("ch_1", 100))
+	expect.Same(t, agent.Do(refused, put("b")).Refusal.Rule, "daily")
+	expect.Same(t, agent.Do(refused, refund("ch_1", 1)).Refusal.Rule, "sliding")
+
+	s.Kill()
+	s.configure(expect.Edit(t, policy, "1h", window.String()))
+	midnight := withMidnightIn(window)
+	agent = s.Agent()
+	allowedBetween := func(earliest, latest time.Time, step client.Step) (r *client.Receipt) {
+		rig.Eventually(t, "the budget to have room", func() bool {
+			sent := time.Now()
+			r = expect.Must(agent.Submit(t.Context(), client.Intent{Steps: []client.Step{step}, Wait: client.Wait(rig.Patience)}))
+			if r.State == committed && r.EndedAt.Before(earliest) || r.State != committed && sent.After(latest) {
+				t.Fatalf("what was sent at %s is %s, and the budget has room from between %s and %s", sent, r.State, earliest, latest)
+			}
+			return r.State == committed
+		})
+		return r
+	}
+	allowedBetween(midnight, midnight, put("b"))
+	expect.Same(t, agent.Do(refused, put("c")).Refusal.Rule, "daily")
+	second := allowedBetween(first.ProposedAt.Add(window), first.EndedAt.Add(window), refund("ch_1", 100))
+	allowedBetween(second.ProposedAt.Add(window), second.EndedAt.Add(window), refund("ch_1", 100))
+	expect.Same(t, s.paid("ch_1"), 300)
 }

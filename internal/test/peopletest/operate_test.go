@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,6 +17,7 @@ import (
 	"example.com/amends/internal/cli/demo/billing"
 	"example.com/amends/internal/target/targettest"
 	"example.com/amends/internal/test/expect"
+	"example.com/amends/internal/test/mcptest"
 	"example.com/amends/internal/test/rig"
 )
 
@@ -35,7 +38,7 @@ func TestAKeyIsRotatedWhileCallsWaitForIt(t *testing.T) {
 	}
 	for _, id := range waiting {
 		rig.Eventually(t, "it to wait past its tries", func() bool { return expect.Must(r.Operator.Show(t.Context(), client.ShowRequest{Intent: id})).Stalled })
-		expect.Matches(t, r.Log(), `"needs_person":true,"intent":"`+id)
+		expect.Matches(t, r.Log(), `"needs_person":true,"intent":"`+id+`.*replace a credential`)
 	}
 	r.Write("key.new", "\ufeffthe-rotated-key\r\n")
 	r.Check(os.Rename(r.Path("key.new"), r.Path("key")))
@@ -154,4 +157,42 @@ func TestSpansReachACollector(t *testing.T) {
 	expect.Same(t, <-heard, "00-"+trace+"-"+spans["step post.send"].SpanID+"-01")
 	contains(t, received, `"ledger"`, asked.ID)
 	lacks(t, received, "the-", "user-1", billing.Key)
+}
+
+func TestAnMCPCallRunsUnderItsCallersTrace(t *testing.T) {
+	t.Parallel()
+	const trace = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
+	s := openShop(t, "")
+	stdio := exec.Command(rig.Binary(t), "mcp", "--url", s.URL(), "--token", s.Agent().Token)
+	for _, c := range []*mcptest.Raw{mcptest.RawHTTP(t, func() string { return s.URL() + "/mcp" }, s.Agent().Token), mcptest.RawStdio(t, "test", stdio)} {
+		call := func(tool, args, parent string) {
+			result := c.Request("tools/call", `{"name":%q,"arguments":%s,"_meta":{"traceparent":%q}}`, tool, args, parent).Wait()
+			expect.Equal(t, "whether it failed: "+result.Text(), result.IsError, false)
+		}
+		call("records_put", `{"collection":"notes","id":"a","value":1}`, trace)
+		call("records_put", `{"collection":"notes","id":"b","value":1}`, "not valid")
+		call("amends_begin", `{}`, trace)
+		call("amends_commit", `{}`, "")
+	}
+	traced := 0
+	for line := range strings.Lines(s.MustRun("export")) {
+		if strings.Contains(line, `"intent.proposed"`) && strings.Contains(line, trace) {
+			traced++
+		}
+	}
+	expect.Same(t, traced, 4)
+}
+
+func TestARotatedCredentialLeadsNowhereElseUnasked(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, rig.Options{Billing: billing.Options{Targets: `other: {type: http, url: "${{ env.OTHER }}"}` + "\n"}})
+	other := httptest.NewServer(http.NotFoundHandler())
+	defer other.Close()
+	r.Env = []string{"OTHER_FILE=" + r.Path("other")}
+	r.Write("other", other.URL+"/live")
+	r.Serve()
+	r.Write("other", other.URL+"/test")
+	rig.Eventually(t, "the change to wait", func() bool {
+		return slices.Contains(expect.Must(r.Operator.Status(t.Context())).ConfigWaiting, "changes the target other")
+	})
 }

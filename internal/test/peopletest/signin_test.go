@@ -15,7 +15,7 @@ const signedOut = "Sign in with localhost"
 
 func TestSignIn(t *testing.T) {
 	t.Parallel()
-	_, signIn := rig.Provider(t)
+	issuer, signIn := rig.Provider(t)
 	s := openShop(t, signIn+`policy: {rules: [{name: large, ops: [payments.refund], ask: "true", approvers: ["group:finance"], quorum: 2}]}`)
 	v := rig.NewVisitor(t)
 	contains(t, v.SignIn(s.URL(), "unverified"), "has not verified the address", signedOut)
@@ -55,6 +55,13 @@ func TestSignIn(t *testing.T) {
 	s.MustRun("reload")
 	contains(t, v.Open(s.URL()), signedOut)
 	lacks(t, s.MustRun("export")+s.Log(), "the-client-secret", "token_hash")
+
+	t.Log("an issuer that is nearly right")
+	s.configure(expect.Edit(t, signIn, issuer, issuer+"/"))
+	s.MustRun("reload")
+	contains(t, v.Post(s.URL()+"/sign-in/start", url.Values{"tenant": {"default"}}), "did not match", "returned by provider")
+	s.configure(signIn)
+	s.MustRun("reload")
 
 	v.SignIn(s.URL(), "dee")
 	contains(t, s.MustRun("token", "list"), "dee@")

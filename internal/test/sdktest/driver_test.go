@@ -75,11 +75,12 @@ type action struct {
 }
 
 type options struct {
-	Key        string                     `json:"key,omitempty"`
-	Idle       string                     `json:"idle,omitempty"`
-	OnFailure  string                     `json:"on_failure,omitempty"`
-	OnApproval string                     `json:"on_approval,omitempty"`
-	Session    *client.OpenSessionRequest `json:"session,omitempty"`
+	Key         string                     `json:"key,omitempty"`
+	Idle        string                     `json:"idle,omitempty"`
+	OnFailure   string                     `json:"on_failure,omitempty"`
+	OnApproval  string                     `json:"on_approval,omitempty"`
+	Traceparent string                     `json:"traceparent,omitempty"`
+	Session     *client.OpenSessionRequest `json:"session,omitempty"`
 }
 
 func use(tool, name string) action { return useFor(tool, name, 1) }

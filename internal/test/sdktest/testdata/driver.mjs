@@ -59,7 +59,7 @@ async function act(action, seen) {
     return isHeld(result) && !action.peek ? "held" : result?.id;
   }
   if (action.block) {
-    const { session, key, idle, on_failure: onFailure, on_approval: onApproval } = action.block;
+    const { session, key, idle, on_failure: onFailure, on_approval: onApproval, traceparent } = action.block;
     const body = async (tx) => {
       seen.tx ??= tx;
       const values = [];
@@ -67,7 +67,7 @@ async function act(action, seen) {
       return values;
     };
     const host = session ? await amends.session(session) : amends;
-    return context.run(context.getStore() ?? key, () => host.transaction({ key, idle, onFailure, onApproval }, body));
+    return context.run(context.getStore() ?? key, () => host.transaction({ key, idle, onFailure, onApproval, traceparent }, body));
   }
   if (action.together) return Promise.all(action.together.map((inner) => act(inner, seen)));
   if (action.try) return act(action.try, seen).catch((error) => describe(error).code);

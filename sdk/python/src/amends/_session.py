@@ -51,9 +51,10 @@ class Session:
         idle: Duration | None = None,
         on_failure: Literal["unwind", "continue"] | None = None,
         on_approval: Literal["wait", "pause"] = "wait",
+        traceparent: str | None = None,
     ) -> Transaction:
         """Returns a block whose calls all take effect, or are taken back. Running it again with its key resumes it."""
-        return Transaction(self._grants, self._joins_any, key, note, idle, on_failure, on_approval)
+        return Transaction(self._grants, self._joins_any, key, note, idle, on_failure, on_approval, traceparent)
 
     def _call(self, name: str, args: Mapping[str, object], options: StepOptions) -> Call:
         return Call(self._grants, self._joins_any, name, args, options)

@@ -257,6 +257,7 @@ class Transaction:
         idle: Duration | None,
         on_failure: Literal["unwind", "continue"] | None,
         on_approval: Literal["wait", "pause"],
+        traceparent: str | None,
     ) -> None:
         if on_approval not in ("wait", "pause"):
             raise ValueError('on_approval is "wait" or "pause"')
@@ -264,7 +265,8 @@ class Transaction:
         self._keyed = bool(key)
         self._key = key or secrets.token_urlsafe(16)
         idle = _PAUSE_IDLE if idle is None and self._pause else idle
-        self._fields = to_json({"key": self._key, "note": note, "idle": duration_text(idle), "on_failure": on_failure}, "transaction")
+        fields = {"key": self._key, "note": note, "idle": duration_text(idle), "on_failure": on_failure, "traceparent": traceparent}
+        self._fields = to_json(fields, "transaction")
         self._block: Block | None = None
         self._joined_on: int | None = None  # its thread, while it is open inside another block
         self._token: Token[Block | None] | None = None
