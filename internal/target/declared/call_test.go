@@ -1,6 +1,8 @@
 package declared
 
 import (
+	"encoding/base64"
+	"encoding/hex"
 	"encoding/json"
 	"strings"
 	"testing"
@@ -224,6 +226,20 @@ func TestSecretsAreStruckFromValues(t *testing.T) {
 	}
 	if reading, err := d.Read(t.Context(), r); string(reading.State) != `{"x":`+want+`}` {
 		t.Errorf("state %s, %v", reading.State, err)
+	}
+}
+
+func TestEncodedSecretsAreStruck(t *testing.T) {
+	const secret = "sk_live_???>>>0123456789"
+	echoes := []string{hex.EncodeToString([]byte(secret))}
+	for _, user := range []string{"", "a:", "an:", "ann:"} {
+		echoes = append(echoes, base64.StdEncoding.EncodeToString([]byte(user+secret)), base64.RawURLEncoding.EncodeToString([]byte(user+secret+";")))
+	}
+	for _, echo := range echoes {
+		got := New(answering(200, `{"said":"`+echo+`"}`), []string{secret}).Call(t.Context(), request(t)).Result
+		if !strings.Contains(string(got), struck) || strings.Contains(string(got), echo[10:20]) {
+			t.Errorf("%s became %s", echo, got)
+		}
 	}
 }
 

@@ -2,7 +2,9 @@ package declared
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"net/url"
 	"regexp"
 	"slices"
@@ -18,6 +20,9 @@ const (
 	// secretBytesMin is the length of the shortest secret that is struck from
 	// values. A shorter one turns up in honest data, which striking would damage.
 	secretBytesMin = 8
+
+	// encodedBytesMin is the same for its encodings. A shorter one may be a name, which opaque ids and cursors hold.
+	encodedBytesMin = 16
 )
 
 // A redactor takes a connection's secrets out of what its target said.
@@ -52,17 +57,34 @@ func Replacer(secrets []string) *strings.Replacer {
 	return strings.NewReplacer(pairs...)
 }
 
-// spellings returns the secrets as they are, and as a URL has them.
+// spellings returns the secrets as they are, as a URL has them, and the long ones in hexadecimal and base64.
 func spellings(secrets []string) (all []string) {
 	for _, secret := range secrets {
 		if secret != "" {
 			all = append(all, secret, url.QueryEscape(secret), url.PathEscape(secret))
+		}
+		if len(secret) >= encodedBytesMin {
+			all = append(all, encodings([]byte(secret))...)
 		}
 	}
 	// Longest first, so that a secret that starts with another goes whole.
 	slices.Sort(all)
 	slices.Reverse(all)
 	return slices.Compact(all)
+}
+
+// encodings has base64 at each of the three places where a secret can start in a longer text, as it
+// does after "user:". Each is without the characters at its ends that also depend on that text.
+func encodings(secret []byte) []string {
+	all := []string{fmt.Sprintf("%x", secret), fmt.Sprintf("%X", secret)}
+	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
+		all = append(all, encoding.EncodeToString(secret))
+		for shift := range 3 {
+			text := encoding.EncodeToString(append(make([]byte, shift), secret...))
+			all = append(all, text[(shift*8+5)/6:(shift+len(secret))*8/6])
+		}
+	}
+	return all
 }
 
 var startsWord, endsWord = regexp.MustCompile(`^\w`), regexp.MustCompile(`\w$`)
