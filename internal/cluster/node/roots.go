@@ -17,8 +17,9 @@ import (
 // A node that took a tenant over with another folder under a files target would write where nobody
 // looks, and could undo nothing. So a follower has the leader look for a file that it has put there.
 
-// A rootProbe asks whether the folder of a tenant's target has a file.
-type rootProbe struct{ Tenant, Target, File string }
+// A rootProbe asks whether the folder of a tenant's target has a file. If the follower could put
+// none there, it asks whether the folder is read-only for the leader too, and has the same outline.
+type rootProbe struct{ Tenant, Target, File, Outline string }
 
 // A rootsCheck is what a follower has learnt of its folders.
 type rootsCheck struct {
@@ -36,6 +37,9 @@ func (n *Node) lacksProbe(_ context.Context, q rootProbe) (bool, error) {
 	c := r.config.Load().Connections[q.Target]
 	if c.Type != catalog.Files {
 		return false, nil
+	}
+	if q.File == "" {
+		return files.Outline(c.Root) != q.Outline || files.Probe(c.Root, func(string) {}) == nil, nil
 	}
 	_, err := os.Lstat(filepath.Join(c.Root, filepath.Base(q.File)))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -59,18 +63,21 @@ func (r *tenantRunner) checkRoots(ctx context.Context, leader string) error {
 		}
 		var lacks bool
 		var unanswered error
-		// A missing folder would be created at a takeover too. One that takes no file can only be read, and is left unchecked.
-		if os.MkdirAll(c.Root, 0o755) == nil {
-			_ = files.Probe(c.Root, func(file string) {
-				unanswered = r.node.askLeader(ctx, r.name, "/root", rootProbe{r.name, name, file}, &lacks)
-			})
+		ask := func(file, outline string) {
+			unanswered = r.node.askLeader(ctx, r.name, "/root", rootProbe{r.name, name, file, outline}, &lacks)
+		}
+		how := "is another folder here than on the node that leads it"
+		// A missing folder would be created at a takeover too.
+		if os.MkdirAll(c.Root, 0o755) != nil || files.Probe(c.Root, func(file string) { ask(file, "") }) != nil {
+			how = "takes no file here, and on the node that leads it either does or is another folder"
+			ask("", files.Outline(c.Root))
 		}
 		if unanswered != nil {
 			return r.roots.unshared
 		}
 		if lacks {
-			r.roots.unshared = fmt.Errorf("the root of its files target %s, %s, is another folder here than on the node that leads it\n"+
-				"next: mount one shared folder there on every node", name, c.Root)
+			r.roots.unshared = fmt.Errorf("the root of its files target %s, %s, %s\n"+
+				"next: mount one shared folder there on every node, with the same rights", name, c.Root, how)
 			return r.roots.unshared
 		}
 	}
