@@ -114,7 +114,7 @@ func (r *Reviewer) step(ctx context.Context, n int, preview bool) (events.Previe
 	readings, err := r.readForPolicy(ctx, n, request)
 	var reading target.Reading
 	if err == nil {
-		reading, err = r.priorState(ctx, n, t, request, preview)
+		reading, err = r.priorState(ctx, n, t, request)
 	}
 	if request.Before = reading.State; err != nil || reading.State == nil {
 		if readings != nil {
@@ -143,10 +143,10 @@ func (r *Reviewer) step(ctx context.Context, n int, preview bool) (events.Previe
 	return events.Preview{}, nil
 }
 
-// priorState has no State if an earlier step may change it. Where only a read can tell, that is left until there is a preview to show.
-func (r *Reviewer) priorState(ctx context.Context, n int, t target.Target, request target.Request, preview bool) (target.Reading, error) {
+// priorState has no State if an earlier step may change it. Where its state names its resources, only a read can tell.
+func (r *Reviewer) priorState(ctx context.Context, n int, t target.Target, request target.Request) (target.Reading, error) {
 	known := r.Plan.HasState(n)
-	if !known && (!preview || !r.Plan.Unnamed(n)) {
+	if !known && !r.Plan.Unnamed(n) {
 		return target.Reading{}, nil
 	}
 	reading, err := t.Read(ctx, request)

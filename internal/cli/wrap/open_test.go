@@ -37,6 +37,16 @@ func calling(c *mcptest.Client) func(tool, args string) mcptest.Result {
 	return func(tool, args string) mcptest.Result { return c.Try(tool, "%s", args) }
 }
 
+func TestALaterWriteOfABatchIsJudgedBeforeTheFirst(t *testing.T) {
+	u := newUser(t)
+	root, before := notes(t)
+	c := u.wrap(mcptest.Filesystem(t, root))
+	waiting := c.Try("amends_submit", `{"steps":[{"op":"write_file","args":{"path":"todo.txt","content":"x"}},{"op":"write_file","args":{"path":"logo.png","content":"y"}}]}`)
+	equal(t, "while it waits", tree(t, root), before)
+	u.approve(0, waiting)
+	equal(t, "once approved", [2]string{tree(t, root)["todo.txt"], tree(t, root)["logo.png"]}, [2]string{"x", "y"})
+}
+
 func TestEditsAreRolledBackToTheExactBytes(t *testing.T) {
 	u := newUser(t)
 	root, before := notes(t)

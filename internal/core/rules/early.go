@@ -23,6 +23,7 @@ type earlyStep struct {
 	needsJudged bool // a rule, a budget or its class depends on that state
 	stateless   bool // only what the policy reads for it can be known
 	unnamed     bool // unless its state names resources that no earlier step changes
+	names       bool // its state says what it changes
 }
 
 // A stepReach is what one step may write to.
@@ -57,11 +58,9 @@ func (p *Plan) Locate(a authority.Authority, hints func(n int) []string) {
 		}
 		known := hasReads(c) && !slices.ContainsFunc(names, changed.Overlaps) && readsUnbound(c, step)
 		e := earlyStep{n: n, afterWrite: wrote, stateless: !known, unnamed: !known && namedByState(c, step)}
-		if known || policyReads(step) {
-			_, e.needsJudged = slices.BinarySearchFunc(p.Unjudged, n, func(u events.Ask, n int) int { return cmp.Compare(u.Step, n) })
-			e.afterPivot = pivoted && !step.Optional
-		}
 		if known || policyReads(step) || e.unnamed {
+			_, e.needsJudged = slices.BinarySearchFunc(p.Unjudged, n, func(u events.Ask, n int) int { return cmp.Compare(u.Step, n) })
+			e.afterPivot, e.names = pivoted && !step.Optional, namedByState(c, step) && step.Class != events.Read
 			p.early = append(p.early, e)
 		}
 		if step.Class != events.Read {
@@ -146,8 +145,13 @@ func (p *Plan) WritesBefore(n int, op string) bool {
 // MustRun reports whether one of those steps comes after the point of no return.
 func (p *Plan) MustRun(n int) bool { return p.earlyStep(n).afterPivot }
 
-// MustRead reports whether it has to be read for the intent to be judged.
-func (p *Plan) MustRead(n int) bool { return p.MustRun(n) || p.earlyStep(n).needsJudged }
+// MustRead reports whether it has to be read for the intent to be judged, if only to tell it from a later step.
+func (p *Plan) MustRead(n int) bool {
+	this := p.earlyStep(n)
+	return slices.ContainsFunc(p.early, func(e earlyStep) bool {
+		return (e.afterPivot || e.needsJudged) && (e.n == n || e.n > n && e.unnamed && this.names)
+	})
+}
 
 // ReadsAhead reports whether something could stop the intent after its first
 // write, and be known before it.
