@@ -192,6 +192,9 @@ func (f *folder) Call(ctx context.Context, r target.Request) target.Outcome {
 			return d.read(ctx, r)
 		}
 		p, err := f.plan(r)
+		if err == nil && !r.Force {
+			err = d.checkClosed(p)
+		}
 		if err == nil {
 			err = d.apply(ctx, p)
 		}

@@ -37,6 +37,9 @@ func (f *folder) observe(ctx context.Context, d *disk, r target.Request) (image,
 	}
 	seen := image{}
 	for _, path := range a.paths() {
+		if err := d.checkSpelling(path); err != nil {
+			return nil, err
+		}
 		if path == a.To || op == "write" || op == "mkdir" {
 			err = d.parents(seen, path)
 		} else {

@@ -85,6 +85,7 @@ func (c *call) exec(frame *interpreter.ExecutionFrame) ref.Val {
 		}
 	}
 	r := runOf(frame)
+	r.ignoreCase(c.function, args)
 	result := c.exactly(r, args)
 	if result == nil {
 		result = c.compute(r, args)

@@ -105,7 +105,11 @@ func (e *Expr) Bool(s Scope) (bool, error) {
 	if raw, ok := e.selected(&s); ok && (raw[0] == 't' || raw[0] == 'f') {
 		return raw[0] == 't', nil
 	}
-	value, err := e.eval(&s)
+	return e.truth(&run{scope: s, expr: e})
+}
+
+func (e *Expr) truth(r *run) (bool, error) {
+	value, err := e.eval(r)
 	if err != nil {
 		return false, err
 	}
@@ -131,7 +135,7 @@ func (e *Expr) JSON(s Scope) ([]byte, error) {
 func (e *Expr) optionalJSON(s *Scope) ([]byte, error) {
 	raw, ok := e.selected(s)
 	if !ok {
-		value, err := e.eval(s)
+		value, err := e.eval(&run{scope: *s, expr: e})
 		if err != nil || isAbsent(value) {
 			return nil, err
 		}
@@ -154,10 +158,10 @@ func (e *Expr) selected(s *Scope) ([]byte, bool) {
 	return raw, raw != nil && followed == len(e.whole.keys)
 }
 
-func (e *Expr) eval(s *Scope) (ref.Val, error) {
-	value, _, err := e.program.Eval(&run{scope: *s, expr: e})
+func (e *Expr) eval(r *run) (ref.Val, error) {
+	value, _, err := e.program.Eval(r)
 	if err != nil {
-		return nil, e.fail(e.explain(err, s))
+		return nil, e.fail(e.explain(err, &r.scope))
 	}
 	return value, nil
 }

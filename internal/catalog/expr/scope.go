@@ -134,6 +134,7 @@ type run struct {
 	expr      *Expr
 	variables [len(variableNames)]ref.Val // converted on first use
 	cost      int
+	caseless  []string // see CaselessBool
 }
 
 // runName is how a node of the program finds its run. No expression can spell it.

@@ -79,6 +79,33 @@ type Question struct {
 
 	Readings Readings
 	unread   string // which of them failed, to follow an error
+
+	paths []string // of the files that it names
+	given []byte   // its arguments, before those were cleaned
+}
+
+// cleaned gives each path in the arguments its one spelling.
+func (q Question) cleaned(c *catalog.Catalog) Question {
+	if capability := c.Capabilities[q.Op]; capability != nil {
+		q.given = q.Scope.Args
+		q.Scope, q.paths = capability.Paths(q.Scope)
+	}
+	return q
+}
+
+// holds evaluates a rule. One that forbids or asks holds if it does for any spelling of the step's paths.
+func (q Question) holds(rule catalog.Rule) (bool, error) {
+	test := cmp.Or(rule.Deny, rule.Ask, rule.Waive)
+	holds, err := test.Bool(q.Scope)
+	if holds || err != nil || len(q.paths) == 0 || rule.Waive != nil {
+		return holds, err
+	}
+	given := q.Scope
+	given.Args = q.given
+	if holds, _ := test.Bool(given); holds { // the prior state has only the clean path, so this may fail
+		return true, nil
+	}
+	return test.CaselessBool(q.Scope, q.paths)
 }
 
 func (q Question) decides(e *expr.Expr) bool {
@@ -103,7 +130,7 @@ func (a Authority) Judge(q Question) Ruling {
 		q.Known = c.Knows(q.Known, q.Scope.Before)
 	}
 	for _, c := range a.catalogs() {
-		q := q.under(c)
+		q := q.under(c).cleaned(c)
 		if r.Refusal = cmp.Or(r.applyRules(c, q), r.applyBudgets(c, a, q)); r.Refusal != nil {
 			r.Refusal.Step = q.Step
 			return Ruling{Refusal: r.Refusal}
@@ -130,7 +157,7 @@ func (r *Ruling) applyRules(c *catalog.Catalog, q Question) *events.Failure {
 				return denied
 			}
 		default:
-			holds, failure := evaluate(rule, test, q)
+			holds, failure := evaluate(rule, q)
 			if failure != nil {
 				return failure
 			}
@@ -162,7 +189,7 @@ func (r *Ruling) ask(step int, rule string, expires time.Duration) {
 }
 
 func deny(rule catalog.Rule, q Question) *events.Failure {
-	denied, failure := evaluate(rule, rule.Deny, q)
+	denied, failure := evaluate(rule, q)
 	switch {
 	case !denied:
 		return failure
@@ -172,8 +199,8 @@ func deny(rule catalog.Rule, q Question) *events.Failure {
 	return refusal(rule.Name, "the rule %q denies %s when %s; it is allowed where that is false", rule.Name, q.Op, rule.Deny)
 }
 
-func evaluate(rule catalog.Rule, test *expr.Expr, q Question) (bool, *events.Failure) {
-	holds, err := test.Bool(q.Scope)
+func evaluate(rule catalog.Rule, q Question) (bool, *events.Failure) {
+	holds, err := q.holds(rule)
 	if err != nil {
 		return false, refusal(rule.Name, "the rule %q could not be evaluated, which counts as a no: %v%s", rule.Name, err, q.unread)
 	}

@@ -67,11 +67,12 @@ func (a Authority) MayBe(v events.Voter, requester events.Voter) bool {
 // AskApprovers judges an operator's call, which only the rules that name approvers bind.
 // Each of those asks unless it is known to be false.
 func AskApprovers(c *catalog.Catalog, q Question) (r Ruling) {
+	q = q.cleaned(c)
 	for _, rule := range c.Rules {
 		if len(rule.Approvers) == 0 || !rule.Ops.Match(q.Op) {
 			continue
 		}
-		if holds, err := rule.Ask.Bool(q.Scope); holds || err != nil || !q.decides(rule.Ask) {
+		if holds, err := q.holds(rule); holds || err != nil || !q.decides(rule.Ask) {
 			r.ask(q.Step, rule.Name, rule.ExpiresIn(c))
 		}
 	}
