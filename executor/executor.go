@@ -141,12 +141,17 @@ func (x executor) fill(ctx context.Context, job rules.Job, store *target.Scratch
 	if job.Call.Attempts == 0 {
 		r.Before = report.Reading.State
 	}
-	// After an attempt that may have applied, a refusal of the next would say nothing.
-	if (job.Guard || job.Inverse == 0 && r.Capability.Class == events.Reversible) && !job.At.InDoubt {
+	if job.Guard || job.Inverse == 0 && r.Capability.Overwrites() {
 		report.Condition = declared.ConditionFor(ctx, r)
 	}
 	if job.Call.Attempts > 0 { // the prior state is frozen
-		report.Stale = job.Reread && declared.Stale(r, report.Reading)
+		report.Stale = job.Reread && !job.At.InDoubt && declared.Stale(r, report.Reading)
+		if job.Reread && job.At.InDoubt && declared.OthersWrote(r, report.Reading.State, false) {
+			report.Conflicts = []events.Conflict{{
+				Resource: append(slices.Clone(job.Call.Resources), r.Capability.Target.Name)[0],
+				Note:     "it now has a value that the step neither found nor sent, which may be someone else's",
+			}}
+		}
 		return nil
 	}
 	if previewer, ok := t.(target.Previewer); ok && job.Preview {
@@ -230,14 +235,27 @@ func (x executor) check(ctx context.Context, job rules.Job) rules.CheckReport {
 	} else if at := r.Capability.Dropped(r.Scope); at != "" && job.Inverse == 0 {
 		report.Broken = target.Failf(rules.CodePostcondition, "the target answered yes, but still has the earlier value in place of the argument %s", at)
 	}
-	if report.Broken != nil && job.At.Late && job.Inverse == 0 {
-		// State that is neither as before nor as intended, and was read late, may be an outsider's.
-		// If it is not recorded as the step's own, the inverse's guard leaves it to a person.
-		if changed, err := t.Restored(ctx, target.Effect{Request: r}); err != nil || len(changed) > 0 {
-			report.After = nil
-		}
+	// What is not recorded as the step's own, the inverse's guard leaves to a person.
+	if err == nil && job.Inverse == 0 && mayBeOthers(ctx, t, r, job.At.Late, report.Broken != nil) {
+		report.After = nil
 	}
 	return report
+}
+
+// mayBeOthers reports whether the state that was read after a call may hold an outsider's write.
+func mayBeOthers(ctx context.Context, t target.Target, r target.Request, late, broken bool) bool {
+	now := declared.ConditionFor(ctx, r)
+	tagged := r.Condition.Header != "" && now.Header != ""
+	switch {
+	case tagged && now == r.Condition, !tagged && !late:
+		return false
+	case r.Capability.Class == events.Reversible && declared.OthersWrote(r, r.After, tagged):
+		return true
+	case !broken || !late:
+		return false
+	}
+	changed, err := t.Restored(ctx, target.Effect{Request: r}) // it is neither as before nor as intended
+	return err != nil || len(changed) > 0
 }
 
 // untouched reports whether a difference is in a field that the step left as it found it.

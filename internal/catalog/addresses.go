@@ -37,6 +37,11 @@ func (c *Capability) Addresses() (addresses []*Call) {
 	return addresses
 }
 
+// Overwrites reports whether a capability reads, and then replaces what is at a URL. A compensable one adds to it.
+func (c *Capability) Overwrites() bool {
+	return len(c.Reads) > 0 && c.Call.SetsURL() && (c.Class == events.Reversible || c.Class == events.Irreversible)
+}
+
 // SetsURL reports whether a call's method says that it changes what is at its URL.
 func (c *Call) SetsURL() bool {
 	return c != nil && (c.Method == http.MethodPut || c.Method == http.MethodPatch || c.Method == http.MethodDelete)

@@ -47,11 +47,11 @@ func unmoved(sent, was, now []byte) (pointer string, found bool) {
 	}
 	kind := userjson.Kind(sent)
 	sameKind := kind == userjson.Kind(was) || was[0] == 'n' && string(sent) != `""`
-	return "", sent[0] != '[' && sent[0] != 'n' && sameKind && userjson.Equal(was, now) && !alike(sent, was)
+	return "", sent[0] != '[' && sent[0] != 'n' && sameKind && userjson.Equal(was, now) && !Alike(sent, was)
 }
 
-// alike reports whether two values could be spellings of one.
-func alike(a, b []byte) bool {
+// Alike reports whether two values could be spellings of one.
+func Alike(a, b []byte) bool {
 	x, okX := userjson.Text(a)
 	y, okY := userjson.Text(b)
 	if !okX || !okY {

@@ -162,6 +162,7 @@ type Outcome struct {
 
 	Conflicts  []events.Conflict // Failed: a restore met a later change
 	Resources  []string          // Applied: those that only the result names, which the executor fills in; Later: those to wait for
+	Tag        Condition         // Applied: it holds until someone writes there again
 	RetryAfter time.Duration
 	AgeMax     time.Duration // how long before it was asked a look-up's answer may have been made, by way of a cache
 	Exact      bool          // a look-up went by the key, and no earlier attempt can land after its answer

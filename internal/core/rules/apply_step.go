@@ -183,7 +183,9 @@ func (s *State) prepared(e events.Event, in *Intent, st *Step, b *events.StepPre
 
 func (s *State) applied(e events.Event, in *Intent, st *Step, b *events.StepApplied) {
 	a := st.CallState(b.Inverse)
-	delete(in.conditions, a.Key)
+	if in.conditions[a.Key].attempt > 0 {
+		delete(in.conditions, a.Key)
+	}
 	delete(in.readings, b.Step)
 	a.State, a.Error, a.AppliedAt, a.Position = CallApplied, nil, e.Time, e.Position
 	a.Result, a.After, a.Changes, a.Unchanged, a.Staged = b.Result, b.After, b.Changes, b.Unchanged, nil
@@ -213,6 +215,7 @@ func (s *State) applied(e events.Event, in *Intent, st *Step, b *events.StepAppl
 
 func (s *State) checked(in *Intent, st *Step, b *events.StepChecked) {
 	a := st.CallState(b.Inverse)
+	delete(in.conditions, a.Key)
 	if a.Error = b.Error; !b.After.IsZero() {
 		a.After = b.After
 	}

@@ -39,7 +39,7 @@ type Job struct {
 	RecordsLeft bool
 
 	Reread    bool             // the read is for another attempt, and says whether the frozen prior state still holds
-	Condition target.Condition // from the read before this attempt
+	Condition target.Condition // from the read before this attempt; for a check, from the call's reply
 
 	Stopped   bool // no forward attempt will be prepared
 	Preview   bool // a person may be asked about this step
@@ -196,7 +196,9 @@ func (m *Machine) callJob(in *Intent, now events.Time) Job {
 	if job.Call.Attempts == 0 {
 		job.Call.Key, job.Call.Now = m.callKey(in), now
 	} else if in.Task == TaskCall {
-		job.Condition = in.conditionOf(job.Call.CallState)
+		job.Condition = in.conditionOf(job.Call.Key, job.Call.Attempts)
+	} else if in.Task == TaskCheck {
+		job.Condition = in.conditionOf(job.Call.Key, 0)
 	}
 	if at.Inverse > 0 {
 		from, origin := m.origin(in, st)

@@ -172,7 +172,7 @@ func (r CallReport) decide(m *Machine, now events.Time) decision {
 
 func (m *Machine) afterCall(in *Intent, o target.Outcome, now events.Time) []events.Body {
 	at, why := in.At, wordsOf(o)
-	switch {
+	switch m.noteTag(in, o.Tag); {
 	case o.Verdict == target.Applied && o.Replayed && at.InDoubt:
 		return []events.Body{&events.StepReconciled{Ref: at.Ref, Finding: events.FoundApplied, ByKey: true}, m.applied(in, o)}
 	case o.Verdict == target.Applied:

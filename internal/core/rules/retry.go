@@ -47,7 +47,8 @@ func (m *Machine) retryAt(in *Intent, failures int, atLeast time.Duration, now e
 // retryLater answers a read that failed, or an attempt known not to have applied:
 // back off and try again, within bounds.
 func (m *Machine) retryLater(in *Intent, why *events.Failure, retryAfter time.Duration, now events.Time) []events.Body {
-	if retryAfter <= RetryWindow(m.capability(in)) && (m.hasTries(in) || why.Code == target.CodeNoProcess || m.awaitsCredential(in, why, now) || m.outlasts(in, cmp.Or(in.At.Since, now), now)) {
+	rereads := in.At.InDoubt && in.At.Inverse == 0 // for as long as its key holds
+	if retryAfter <= RetryWindow(m.capability(in)) && (m.hasTries(in) || rereads || why.Code == target.CodeNoProcess || m.awaitsCredential(in, why, now) || m.outlasts(in, cmp.Or(in.At.Since, now), now)) {
 		return []events.Body{&events.StepDeferred{Ref: in.At.Ref, Error: *why, Until: m.retryAt(in, in.At.Tries, retryAfter, now)}}
 	}
 	if in.At.InDoubt {

@@ -35,6 +35,7 @@ func TestNoStepPassesAnAttemptThatMayStillLand(t *testing.T) {
 			r.submit("first", ops[0])
 			r.read("first")
 			r.lose("first", events.FoundResend)
+			r.read("first")
 			r.apply("first")
 			r.want("first", "committed")
 			r.submit("second", ops[1])

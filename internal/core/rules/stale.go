@@ -13,9 +13,10 @@ import (
 // has moved. Where the target has conditional writes, they cover the moment in between.
 
 // rereads reports whether the next attempt of a step's own call needs such a read.
-// While an attempt is in doubt, a difference may be its own.
+// While an attempt is in doubt, a difference may be its own, which only the values of a request to a URL can tell.
 func (in *Intent) rereads(c candidate) bool {
-	return in.At.Stage == StageResend && !in.At.InDoubt && c.capability.Class == events.Reversible && len(c.capability.Reads) > 0 && !c.capability.Traits().Hosted
+	sets := c.capability.Class == events.Reversible && len(c.capability.Reads) > 0 && !c.capability.Traits().Hosted
+	return in.At.Stage == StageResend && (c.capability.Overwrites() || sets && !in.At.InDoubt)
 }
 
 // startOver has a step that has not applied read and judged afresh, as if it had come after the outsider's write.
@@ -26,7 +27,7 @@ func (m *Machine) startOver(in *Intent) []events.Body {
 	return []events.Body{&events.StepRenewed{Ref: in.At.Ref}}
 }
 
-// A condition is that of one attempt. It is kept in memory only: an attempt is sent in the
+// A condition is that of one attempt, or with no attempt the tag in its reply. It is kept in memory only: an attempt is sent in the
 // epoch of its read or never, and an entity tag may be a digest of what is secret.
 type condition struct {
 	target.Condition
@@ -38,14 +39,25 @@ func (m *Machine) noteCondition(in *Intent, prepared *events.StepPrepared, c tar
 	if c.Header == "" {
 		return
 	}
-	if in.conditions == nil {
-		in.conditions = map[string]condition{}
-	}
 	call := m.currentCall(in)
 	key := cmp.Or(prepared.Key, call.Key)
 	// A target that has refused a condition which still holds does not understand it.
 	refused := call.Error != nil && call.Error.Code == target.CodeCondition && in.conditions[key].Condition == c
-	in.conditions[key] = condition{c, prepared.Attempt, refused}
+	in.keepCondition(key, condition{c, prepared.Attempt, refused})
+}
+
+// noteTag keeps the tag in a reply for the read after the call.
+func (m *Machine) noteTag(in *Intent, tag target.Condition) {
+	if tag.Header != "" && in.At.Inverse == 0 {
+		in.keepCondition(m.currentCall(in).Key, condition{Condition: tag})
+	}
+}
+
+func (in *Intent) keepCondition(key string, c condition) {
+	if in.conditions == nil {
+		in.conditions = map[string]condition{}
+	}
+	in.conditions[key] = c
 }
 
 // keepReadings returns the policy's readings for the current step: fresh ones, or else those of its first attempt.
@@ -60,8 +72,8 @@ func (in *Intent) keepReadings(fresh authority.Readings) authority.Readings {
 	return in.readings[in.At.Step]
 }
 
-func (in *Intent) conditionOf(call CallState) target.Condition {
-	if c := in.conditions[call.Key]; c.attempt == call.Attempts && !c.dropped {
+func (in *Intent) conditionOf(key string, attempt int) target.Condition {
+	if c := in.conditions[key]; c.attempt == attempt && !c.dropped {
 		return c.Condition
 	}
 	return target.Condition{}

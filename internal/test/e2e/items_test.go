@@ -26,6 +26,8 @@ type itemAPI struct {
 
 	// onWrite sees the nth write before it is made. It may change the items, and the value; a status refuses the write.
 	onWrite func(n int, r *http.Request, value *string) (status int)
+	// afterWrite sees it once it is made, and its tag is chosen. It gives the reply's status.
+	afterWrite func(n int) (status int)
 }
 
 const itemCapabilities = `items.set: &set
@@ -39,6 +41,7 @@ const itemCapabilities = `items.set: &set
   inverse: [{op: items.set, args: &back {id: "${{ args.id }}", value: "${{ before.item.value }}"}}]
 items.set_unnamed: {<<: *set, resources: [], inverse: [{op: items.set_unnamed, args: *back}]}
 items.set_for_good: {<<: *set, cannot_undo: It is final., inverse: {when: "args.value != 'final'", calls: [{op: items.set, args: *back}]}}
+items.replace: {<<: *set, class: irreversible, cannot_undo: It is final., inverse: null}
 items.create:
   <<: *set
   inverse: [{op: items.set, args: {id: "${{ args.id }}", value: "${{ before.item == null ? '' : before.item.value }}"}}]
@@ -96,7 +99,14 @@ func (api *itemAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		for id := range strings.SplitSeq(id, ",") {
 			api.set(id, body.Value)
 		}
-		w.WriteHeader(http.StatusNoContent)
+		if api.tag != "" {
+			w.Header().Set("ETag", fmt.Sprintf(api.tag, api.versions[id]))
+		}
+		status := http.StatusNoContent
+		if api.afterWrite != nil {
+			status = api.afterWrite(api.writes)
+		}
+		w.WriteHeader(status)
 	}
 }
 
@@ -114,7 +124,7 @@ func (api *itemAPI) with(f func()) {
 
 // on has f see the writes from now on, counted from 1.
 func (api *itemAPI) on(f func(n int, r *http.Request, value *string) int) {
-	api.with(func() { api.writes, api.onWrite = 0, f })
+	api.with(func() { api.writes, api.onWrite, api.afterWrite = 0, f, nil })
 }
 
 // outsiderBefore has an outsider write just before the nth write from now, which is then answered with status, unless that is 0.
@@ -125,6 +135,20 @@ func (api *itemAPI) outsiderBefore(nth int, id string, status int) {
 		}
 		api.set(id, "theirs")
 		return status
+	})
+}
+
+// afterFirst has f run as soon as the next write is made, which is then answered with status.
+func (api *itemAPI) afterFirst(status int, f func()) {
+	api.on(nil)
+	api.with(func() {
+		api.afterWrite = func(n int) int {
+			if n != 1 {
+				return http.StatusNoContent
+			}
+			f()
+			return status
+		}
 	})
 }
 

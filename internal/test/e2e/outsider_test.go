@@ -36,6 +36,85 @@ func TestAConditionalWriteLosesNoOutsideWrite(t *testing.T) {
 	equal(t, "the cause", a.Do(client.StateAborted, setItem("a", "ours")).Cause.Code, "conflict")
 }
 
+func TestAWriteBeforeTheReadBackIsNotTakenForTheSteps(t *testing.T) {
+	t.Parallel()
+	r, api := startItems(t, strongTags)
+	a := r.Agent()
+
+	api.afterFirst(http.StatusNoContent, func() { api.set("a", "theirs") })
+	done := a.Do(client.StateCommitted, setItem("a", "ours"))
+	r.Undo(client.StateRefused, client.UndoRequest{Intent: done.ID})
+	api.holds(t, "theirs", "old")
+
+	api.with(func() { delete(api.values, "b") })
+	api.afterFirst(http.StatusCreated, func() { api.set("b", "theirs") })
+	stuck := a.Do(client.StateStuck, rig.Step("items.create", `{"id":"b","value":"ours"}`), failing())
+	api.holds(t, "theirs", "theirs")
+	r.Resolve(client.StatePartial, stuck.ID, "keep")
+
+	// A tag that moves by itself is no conflict, and nor is a value that the target has rewritten.
+	api.afterFirst(http.StatusNoContent, func() { api.versions["a"]++ })
+	a.Do(client.StateCompensated, setItem("a", "ours"), failing())
+	api.on(func(_ int, _ *http.Request, value *string) int { *value = strings.Trim(*value, "*"); return 0 })
+	a.Do(client.StateCompensated, setItem("a", "*ours*"), failing())
+	api.holds(t, "theirs", "theirs")
+}
+
+func TestTheRepeatOfAnUnknownAttemptLosesNoOutsideWrite(t *testing.T) {
+	t.Parallel()
+	for _, tag := range []string{strongTags, ""} {
+		r, api := startItems(t, tag)
+		a := r.Agent()
+		awaitPerson := func(id string) {
+			rig.Eventually(t, "the intent to need a person", func() bool {
+				shown, err := r.Operator.Show(t.Context(), client.ShowRequest{Intent: id})
+				return err == nil && shown.NeedsPerson
+			})
+		}
+
+		// An undo would wait until the unanswered attempt has settled, and its dry run does not.
+		conflicts := func(id string) int {
+			plan, err := r.Operator.Undo(t.Context(), client.UndoRequest{Intent: id, DryRun: true})
+			r.Check(err)
+			return len(plan.Conflicts)
+		}
+
+		api.with(func() { api.set("c", "old") })
+		api.afterFirst(http.StatusBadGateway, func() {})
+		equal(t, "the conflicts with no outsider", conflicts(a.Do(client.StateCommitted, setItem("c", "ours")).ID), 0)
+
+		api.afterFirst(http.StatusBadGateway, func() { api.set("a", "theirs") })
+		id := a.Start(setItem("a", "ours"))
+		awaitPerson(id)
+		api.holds(t, "theirs", "old")
+		r.Resolve(client.StateCommitted, id, "applied")
+		equal(t, "the conflicts", conflicts(id), 1)
+		if tag == "" {
+			continue
+		}
+
+		// The first attempt is lost, and the outsider comes between the second and its read.
+		api.on(func(n int, _ *http.Request, _ *string) int {
+			if n == 1 {
+				return http.StatusBadGateway
+			}
+			api.set("b", "theirs")
+			return 0
+		})
+		awaitPerson(a.Start(setItem("b", "ours")))
+		api.holds(t, "theirs", "theirs")
+	}
+}
+
+func TestAStepThatHasNoInverseIsConditionalToo(t *testing.T) {
+	t.Parallel()
+	r, api := startItems(t, strongTags)
+	asked := r.Agent().Do(client.StateAwaitingApproval, rig.Step("items.replace", `{"id":"a","value":"final"}`))
+	api.outsiderBefore(1, "a", 0)
+	r.Want(client.StateAwaitingApproval)(r.Operator.Approve(t.Context(), decision(asked)))
+	api.holds(t, "theirs", "old")
+}
+
 func TestATargetThatRefusesConditionsIsStillWritten(t *testing.T) {
 	t.Parallel()
 	r, api := startItems(t, strongTags)

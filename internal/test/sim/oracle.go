@@ -124,8 +124,7 @@ type attempt struct {
 	call            *call
 	deadline        events.Time
 	guardedFrom     int
-	between, turned int  // no change that came between these moments may be overwritten
-	doubted         bool // an earlier attempt may have applied
+	between, turned int // no change that came between these moments may be overwritten
 	sent            bool
 }
 
@@ -307,11 +306,12 @@ func (o *oracle) observeStep(e events.Event, in *intent) {
 		}
 	case *events.StepDeferred:
 		o.counts["deferred: "+b.Error.Code]++
-		if b.Error.Code == target.CodeCondition && strings.Contains(b.Error.Message, "status 400") {
+		if refusesConditions(b.Error) {
 			in.steps[b.Step-1].conditionRefused = true
 		}
 	case *events.StepUnknown:
-		in.steps[b.Step-1].doubt = true
+		st := in.steps[b.Step-1]
+		st.doubt, st.conditionRefused = true, st.conditionRefused || refusesConditions(b.Error)
 		o.counts["unknown: "+b.Error.Code]++
 	case *events.StepReconciled:
 		if o.counts["found: "+string(b.Finding)]++; b.Finding == events.FoundAbsent {
@@ -364,7 +364,7 @@ func (o *oracle) prepared(e events.Event, st *step, b *events.StepPrepared) {
 	if b.Inverse > 0 && (len(st.inverses) == 1 || b.Inverse == 1 && !st.doubt) {
 		st.guardedFrom = st.in.turned
 	}
-	a := &attempt{call: c, deadline: b.Deadline, guardedFrom: st.guardedFrom, between: st.between, turned: st.in.turned, doubted: st.doubt}
+	a := &attempt{call: c, deadline: b.Deadline, guardedFrom: st.guardedFrom, between: st.between, turned: st.in.turned}
 	c.attempts = append(c.attempts, a)
 	if st.in.undo != nil && st.in.stopped != 0 && e.Position > st.in.stopped && !st.doubt && !slices.ContainsFunc(st.calls, func(c *call) bool { return c.applied }) {
 		o.fail("cancel", "%s began step %d after it was cancelled", st.in.id, st.n)
@@ -377,6 +377,10 @@ func (o *oracle) prepared(e events.Event, st *step, b *events.StepPrepared) {
 	} else {
 		o.checkOrder(st)
 	}
+}
+
+func refusesConditions(why events.Failure) bool {
+	return why.Code == target.CodeCondition && strings.Contains(why.Message, "status 400")
 }
 
 // checkAuthority judges a forward attempt.

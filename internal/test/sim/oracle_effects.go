@@ -67,10 +67,13 @@ func (o *oracle) setting(a *attempt, item, field int, dropped bool) {
 		}
 		return
 	}
-	// What was written before the step was read back passes for the step's own doing.
+	// Without entity tags, what was written before the step was read back passes for the step's own doing.
 	origin := st.origin()
 	later := origin.checked != 0 && o.born[now] > origin.checked && o.born[now] < a.guardedFrom
 	later = later || a.between != 0 && o.born[now] > a.between && o.born[now] < a.turned
+	if o.world.conditional && o.fromOutside[now] && origin.undoes == nil && !c.op.hosted() && !st.conditionRefused {
+		later = true
+	}
 	if later && now != value && !st.forced && st.root().op.guarded && now != st.root().values[field] {
 		o.fail("later change", "%s, step %d, overwrote %d in item %s without force", st.in.id, st.n, now, names[item])
 	}
@@ -79,7 +82,7 @@ func (o *oracle) setting(a *attempt, item, field int, dropped bool) {
 // checkConditional wants no step to write over an outsider's value that it has not read, where the target could have refused.
 func (o *oracle) checkConditional(a *attempt, item, field int) {
 	c, now := a.call, o.world.items[item][field]
-	if o.world.conditional && c.Inverse == 0 && c.op.guarded && !c.op.hosted() && !a.doubted && !c.step.conditionRefused && o.fromOutside[now] && now != c.found[field] {
+	if o.world.conditional && c.Inverse == 0 && c.op.guarded && !c.op.hosted() && !c.step.conditionRefused && o.fromOutside[now] && now != c.found[field] {
 		o.fail("outside write", "%s, step %d, overwrote %d in item %s unread", c.step.in.id, c.step.n, now, names[item])
 	}
 }

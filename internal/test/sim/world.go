@@ -199,7 +199,9 @@ func (w *world) apply(m *message) expr.Reply {
 		}
 	}
 	w.rev++
-	w.revs[i]++
+	if w.revs[i]++; w.conditional {
+		c.result.Headers = map[string]string{"etag": w.tag(m.path)}
+	}
 	w.note("world: item %s is %v", names[i], w.items[i])
 	return c.result
 }
