@@ -97,7 +97,7 @@ type chunker struct {
 }
 
 func (c *chunker) add(ctx context.Context, step decision) error {
-	c.steps, c.bytes = append(c.steps, step.NumberedUndoStep), c.bytes+sizeOf(step.Calls)
+	c.steps, c.bytes = append(c.steps, step.NumberedUndoStep), c.bytes+rules.SizeOf(step.Calls)
 	for _, conflict := range step.Conflicts {
 		c.bytes += len(conflict.Before.JSON) + len(conflict.After.JSON) + len(conflict.Now.JSON)
 	}

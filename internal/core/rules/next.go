@@ -28,6 +28,8 @@ func (m *Machine) proceed(in *Intent, now events.Time) transition {
 		return transition{}
 	case in.Task != "" && in.Epoch != m.Tenant().Epoch:
 		return m.resume(in, now)
+	case in.Task == TaskPlan:
+		return m.planAtOnce(in, now)
 	case in.Task != "", in.Stuck != nil, in.At.Person:
 		return transition{}
 	case in.Approval != nil:

@@ -76,7 +76,8 @@ func (s *State) tryWay(in *Intent, as string, now events.Time) *trial {
 	t := &trial{Machine: m, in: m.Intent(in.ID), before: in}
 	m.emit(Resolve{By: Principal{Role: RoleOperator}, As: as}.taken(m, t.in, now), now)
 	result := in.takesResult(s.stepInQuestion(in), as)
-	for !t.in.Final() && t.in.Undo == nil && m.Err() == nil && result != ResultRequired {
+	// It stops short of planning inverses, since they may be made from a result that the operator has yet to give.
+	for !t.in.Final() && t.in.Undo == nil && t.in.Task != TaskPlan && m.Err() == nil && result != ResultRequired {
 		binds := func(b events.Bind) bool { return b.Step == in.At.Step }
 		if t.stops = result != "" && t.in.Phase == Running && slices.ContainsFunc(m.stepInQuestion(t.in).Bind, binds); t.stops {
 			break // it goes on only if the operator gives that result
