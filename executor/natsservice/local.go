@@ -12,6 +12,7 @@ import (
 // A Server is the NATS server in this process.
 type Server interface {
 	Services(tenant string) (*nats.Conn, error)
+	Request(ctx context.Context, tenant string, m *nats.Msg) (*nats.Msg, error)
 	Receivers(tenant, subject string) (int, error)
 }
 
@@ -37,25 +38,9 @@ func (l Local) RequestMsgWithContext(ctx context.Context, m *nats.Msg) (*nats.Ms
 	} else if n > 1 {
 		return nil, &declared.UnsentError{Err: fmt.Errorf("%d subscribers of %s would each carry out the call; put them in one queue group", n, m.Subject)}
 	}
-	answers := make(chan *nats.Msg, 1)
-	inbox, err := l.ChanSubscribe(l.NewInbox(), answers)
-	if err != nil {
-		return nil, err
+	answer, err := l.server.Request(ctx, l.tenant, m)
+	if err == nil && len(answer.Data) == 0 && answer.Header.Get("Status") == "503" && answer.Header.Get("Nats-Subject") == m.Subject {
+		return nil, nats.ErrNoResponders
 	}
-	defer inbox.Unsubscribe() //nolint:errcheck // it fails only once the subscription has ended
-	if err := inbox.AutoUnsubscribe(1); err != nil {
-		return nil, err
-	}
-	if err := l.PublishMsg(&nats.Msg{Subject: m.Subject, Reply: inbox.Subject, Header: m.Header, Data: m.Data}); err != nil {
-		return nil, err
-	}
-	select {
-	case answer := <-answers:
-		if len(answer.Data) == 0 && answer.Header.Get("Status") == "503" && answer.Header.Get("Nats-Subject") == m.Subject {
-			return nil, nats.ErrNoResponders
-		}
-		return answer, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+	return answer, err
 }

@@ -72,7 +72,7 @@ type Server struct {
 	conns []*nats.Conn
 
 	servicesMu sync.Mutex
-	services   map[string]*nats.Conn // by tenant
+	services   map[string]*requester // by tenant
 }
 
 // Start runs the server, and returns once its streams are recovered. A stream that
@@ -82,7 +82,7 @@ func Start(o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{cluster: o.Cluster, log: o.Log, serverLog: &serverLog{log: o.Log}, services: map[string]*nats.Conn{}}
+	s := &Server{cluster: o.Cluster, log: o.Log, serverLog: &serverLog{log: o.Log}, services: map[string]*requester{}}
 	s.auth = newAuthenticator(s, o.Authenticate)
 	opts.CustomClientAuthentication = s.auth
 	s.streams, err = streams.Open(streams.Options{
@@ -224,20 +224,6 @@ func (s *Server) URL() string { return s.url }
 // Conn is the in-process connection on which the API takes amends.api.*.> and
 // replies. A request's subject proves its tenant. Shutdown closes it.
 func (s *Server) Conn() *nats.Conn { return s.api }
-
-// Services is the in-process connection that reaches a tenant's services.
-// Shutdown closes it.
-func (s *Server) Services(tenant string) (_ *nats.Conn, err error) {
-	if err := streams.CheckTenant(tenant); err != nil {
-		return nil, err
-	}
-	s.servicesMu.Lock()
-	defer s.servicesMu.Unlock()
-	if s.services[tenant] == nil {
-		s.services[tenant], err = s.connect(s.servicesAccount(tenant), "services/"+tenant)
-	}
-	return s.services[tenant], err
-}
 
 // Disconnect closes a principal's connections. Call it once Authenticate
 // refuses the principal's token.
