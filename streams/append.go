@@ -54,11 +54,16 @@ func (l *Ledger) Append(ctx context.Context, after events.Head, f events.Frame) 
 		}
 		f.Events, f.Blob = nil, &blob
 	}
-	data, head, err := after.Extend(f)
+	b := Batch{after: after}
+	var err error
+	if b.Raw, b.Head, err = after.Extend(f); err == nil && f.Blob == nil {
+		f.Seq, f.First, f.Events = b.Head.Seq, after.Position+1, bytes.Clone(f.Events) // the caller may reuse them
+		b.Events, _ = f.Split()                                                        // if it fails, so will each reader
+	}
 	if err != nil {
 		return after, err
 	}
-	return l.store(ctx, after, head, data)
+	return l.store(ctx, b)
 }
 
 // AppendStored is Append for a frame that was stored elsewhere. Its bytes stay as
@@ -70,11 +75,12 @@ func (l *Ledger) AppendStored(ctx context.Context, after events.Head, data []byt
 	}
 	l.appending.Lock()
 	defer l.appending.Unlock()
-	return l.store(ctx, after, head, data)
+	return l.store(ctx, Batch{Head: head, Raw: data, after: after})
 }
 
-// store makes data the frame that head names, and returns head, or with an error the head before. The caller holds l.appending.
-func (l *Ledger) store(ctx context.Context, after, head events.Head, data []byte) (events.Head, error) {
+// store appends a frame and returns its head, or with an error the head before. The caller holds l.appending.
+func (l *Ledger) store(ctx context.Context, b Batch) (events.Head, error) {
+	after, head, data := b.after, b.Head, b.Raw
 	if what := l.frameFiles.lost(); what != "" {
 		return after, damaged(max(head.Seq-1, 1), "%s", what)
 	}
@@ -95,8 +101,7 @@ func (l *Ledger) store(ctx context.Context, after, head events.Head, data []byte
 		return after, damaged(head.Seq, "%s", what)
 	}
 	l.head.advance(head)
-	l.paces.note(head.Seq)
-	l.frames.tail.add(head, data)
+	l.tail.add(b)
 	return head, nil
 }
 

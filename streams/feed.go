@@ -77,7 +77,7 @@ func (s *Store) Feed(ctx context.Context, tenant string) (*Feed, error) {
 	}
 	f := &Feed{tenant: tenant, prefix: FeedPrefix(tenant), disk: s.disk, header: expecting(0)}
 	f.header[positionHeader], f.header["Content-Type"] = []string{""}, []string{"application/cloudevents+json"}
-	f.source = source{js: s.feeds, name: FeedStream(tenant), tail: newTail(s.feeds)}
+	f.source = source{js: s.feeds, name: FeedStream(tenant)}
 	_, info, err := stageOf(ctx, s.feeds, f.source.name)
 	if err != nil {
 		return nil, err

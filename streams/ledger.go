@@ -37,8 +37,8 @@ type Ledger struct {
 	writeError            func(stream string) error
 	waitMax               time.Duration // for storage that does not answer
 
-	paces     paces
-	recent    recent
+	tail      *tail
+	paces     sync.Map   // a follower's name → pace
 	appending sync.Mutex // the expected sequence is no fence for pipelined messages
 }
 
@@ -56,7 +56,7 @@ func (s *Store) Ledger(ctx context.Context, tenant, headPath string) (*Ledger, e
 	js := s.ledgers
 	l := &Ledger{
 		js: js, tenant: tenant, subject: LedgerSubject(tenant), checkBlocks: newBlockChecker(s.dir, LedgerStream(tenant), s.log).from, log: s.log,
-		disk: s.disk, writeError: s.writeError, waitMax: storageWaitMax,
+		disk: s.disk, writeError: s.writeError, waitMax: storageWaitMax, tail: newTail(),
 	}
 	config := permanent(LedgerStream(tenant), l.subject, "Amends commit log: hash-chained msgpack frames")
 	if l.frames, err = openSource(ctx, js, config, saved.Seq == 0); err != nil {

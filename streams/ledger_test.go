@@ -89,22 +89,46 @@ func TestHeadIsSavedInTheBackground(t *testing.T) {
 	expect.Fails(t, expect.ErrOf(r.Ledger(r.ctx, "default", r.headFile())), nil, "does not hold a head")
 }
 
-func TestFollowOutlivesItsConsumer(t *testing.T) {
+func TestAFollowerThatFallsBehindTheTailMissesNothing(t *testing.T) {
 	r := newRig(t)
 	l := r.ledger()
-	head := r.fill(l, 2)[2]
-	f := follow(r, l, head)
-	for i := 1; i <= 3*pullMessagesMax; i++ {
-		head = expect.Must(l.Append(r.ctx, head, frameOf(mark(i), "second")))
-		expect.Same(t, expect.Receive(t, f.batches).Head, head)
-		if i == 10 {
+	l.Pace("projector")
+	heads := r.fill(l, 2)
+	ctx, stop := context.WithCancel(r.ctx)
+	batches, ended := make(chan Batch), make(chan error, 1)
+	go func() {
+		ended <- l.Follow(ctx, "projector", heads[2], func(b Batch) error { batches <- b; return nil })
+	}()
+	// A frame of the largest size goes into a blob, and a few of the next push the first out of the tail.
+	for _, sizes := range [][]int{{1, 1}, {1, 400 << 10, 400 << 10, 400 << 10, 400 << 10, 1}, {600 << 10, 1}} {
+		from := len(heads)
+		for _, size := range sizes {
+			heads = append(heads, expect.Must(l.Append(r.ctx, heads[len(heads)-1], frameOf(strings.Repeat("x", size)))))
+		}
+		for i, size := range sizes {
+			b := expect.Receive(t, batches)
+			expect.Same(t, b.Head, heads[from+i])
+			expect.Same(t, b.Events[0].Position, b.Head.Position)
+			expect.Same(t, len(nameIn(b.Events[0])), size)
+		}
+	}
+	stop()
+	expect.Same(t, expect.Receive(t, ended), context.Canceled)
+}
+
+func TestReplayOutlivesItsConsumer(t *testing.T) {
+	r := newRig(t)
+	l := r.ledger()
+	heads, seen := r.fill(l, 3*pullMessagesMax), 0
+	expect.Must(l.Replay(r.ctx, events.Head{}, func(b Batch) error {
+		if seen++; seen == 10 {
 			stream := r.stream(ledgerName)
 			expect.OK(t, stream.DeleteConsumer(r.ctx, expect.Receive(t, stream.ConsumerNames(r.ctx).Name())))
 		}
-	}
-	f.stop()
-	expect.Same(t, expect.Receive(t, f.ended), context.Canceled)
-	expect.Same(t, len(f.batches), 0)
+		expect.Same(t, b.Head, heads[seen])
+		return nil
+	}))
+	expect.Same(t, seen, 3*pullMessagesMax)
 }
 
 func TestEverythingEndsWithTheServer(t *testing.T) {

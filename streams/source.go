@@ -33,7 +33,6 @@ type source struct {
 	jetstream.Stream
 	js   jetstream.JetStream
 	name string
-	tail *tail // nil unless the stream is on a cluster
 }
 
 // A gapError says that a stream lacks a message that it should hold.
@@ -58,7 +57,7 @@ func openSource(ctx context.Context, js jetstream.JetStream, config jetstream.St
 	if err != nil {
 		return source{}, fmt.Errorf("open stream %s: %w", config.Name, err)
 	}
-	return source{stream, js, config.Name, newTail(js)}, nil
+	return source{stream, js, config.Name}, nil
 }
 
 func (s source) state(ctx context.Context) (*jetstream.StreamInfo, error) {
@@ -99,12 +98,11 @@ type cursor struct {
 	next     uint64 // the sequence to deliver next
 	last     uint64 // the sequence to stop after
 	each     func(*jetstream.RawStreamMsg) error
-	pace     *pace // nil takes each message as it comes
 }
 
 // run delivers each message once and in order. An error from each comes back as it is.
 func (c *cursor) run(ctx context.Context) error {
-	if c.tail != nil {
+	if _, onCluster := c.js.(replicated); onCluster {
 		return c.fetch(ctx)
 	}
 	for pause := resendPauseMin; c.next <= c.last; pause = min(2*pause, resendPauseMax) {
@@ -142,9 +140,6 @@ func (c *cursor) consume(ctx context.Context) (again bool, err error) {
 		return transient(err), fmt.Errorf("create consumer %s of %s: %w", name, c.name, err)
 	}
 	defer c.remove(ctx, name)
-	if c.pace != nil {
-		return c.deliverPaced(ctx, consumer)
-	}
 	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(pullMessagesMax, pullBytesMax))
 	if err != nil {
 		return transient(err), fmt.Errorf("start consumer %s of %s: %w", name, c.name, err)
@@ -212,4 +207,12 @@ func (c *cursor) remove(ctx context.Context, consumer string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), deleteTimeout)
 	defer cancel()
 	_ = c.DeleteConsumer(ctx, consumer) // otherwise it goes when it has been idle
+}
+
+func (c *cursor) pass(m *jetstream.RawStreamMsg) error {
+	if err := c.each(m); err != nil {
+		return err
+	}
+	c.next++
+	return nil
 }

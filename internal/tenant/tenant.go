@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -17,9 +16,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"example.com/amends/compensator"
 	"example.com/amends/events"
-	"example.com/amends/executor"
 	"example.com/amends/executor/mcpserver"
 	"example.com/amends/executor/natsservice"
 	"example.com/amends/executor/process"
@@ -27,12 +24,10 @@ import (
 	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/config"
 	"example.com/amends/internal/core/rules"
-	"example.com/amends/internal/ledger/consumer"
 	"example.com/amends/internal/ledger/vault"
 	"example.com/amends/internal/ledger/writer"
 	"example.com/amends/internal/tenant/spans"
 	"example.com/amends/projector"
-	"example.com/amends/reconciler"
 	"example.com/amends/streams"
 )
 
@@ -200,21 +195,12 @@ func (t *Tenant) start(ctx context.Context) (err error) {
 	}
 	t.signIn.Store(t.options.Config.SignIn)
 	t.monitor.spans = spans.New(t.Name(), t.sparse())
-	d := env{t}
-	consumers := []consumer.Consumer{executor.New(d), compensator.New(d), reconciler.New(d)}
-	t.ledger.Pace("compensator", "reconciler", "projector", "events")
+	t.ledger.Pace("projector", "events")
 	if err := t.claim(ctx); err != nil {
 		return err
 	}
 	t.began = time.Now()
 	t.writer, err = writer.New(writer.Options{
-		Assigned: func(task rules.Task) {
-			for _, c := range consumers {
-				if slices.Contains(c.Tasks, task) {
-					t.ledger.Flush(c.Name)
-				}
-			}
-		},
 		Log: t.ledger, Views: t.prompt(), Vault: t.vault, Catalogs: &t.catalogs, Store: t.store, Room: t.options.Streams.DiskSpace,
 	})
 	if err != nil {
@@ -236,21 +222,7 @@ func (t *Tenant) start(ctx context.Context) (err error) {
 	}
 	t.run("event stream", t.feed.Run)
 
-	follow := func(ctx context.Context, name string, each func(streams.Batch) error) error {
-		reached := t.monitor.follower(name, epochStart.Position)
-		return t.ledger.Follow(ctx, name, epochStart, func(b streams.Batch) error {
-			defer reached.Store(b.Head.Position)
-			if t.writer.Heard(b.Head.Position); name == "reconciler" { // which is in no hurry
-				t.monitor.spans.Durable(b.Head.Position)
-			}
-			return each(b)
-		})
-	}
-	for _, c := range consumers {
-		c.Perform = t.contained(t.monitor.watched(t.targets.holding(c.Perform)))
-		t.run(c.Name, func(ctx context.Context) error { return c.Run(ctx, follow, d) })
-	}
-	t.run("reconciler", func(ctx context.Context) error { return reconciler.Watch(ctx, d) })
+	t.consume(epochStart)
 	if !t.options.Brief {
 		t.monitor.notifier.Use(t.options.Config.Notify)
 		t.run("webhook", t.monitor.notifier.Run)

@@ -38,8 +38,8 @@ type Env interface {
 	Now() events.Time
 }
 
-// Follow feeds a consumer the frames from this epoch on, each once and in order.
-type Follow func(ctx context.Context, consumer string, each func(streams.Batch) error) error
+// Follow feeds each the frames from this epoch on, each once and in order.
+type Follow func(ctx context.Context, each func(streams.Batch) error) error
 
 // A Consumer does the tasks that some kinds of event hand out.
 type Consumer struct {
@@ -49,31 +49,38 @@ type Consumer struct {
 	Perform func(context.Context, rules.Job) rules.Command // nil: nothing to report
 }
 
+// A Set is the consumers of one ledger. They follow it together, so that a frame wakes one goroutine.
+type Set []Consumer
+
 // Run does each task in a goroutine of its own; the writer's slots bound how
 // many. It returns when ctx has ended and they all have.
 //
-// Invariant: a task starts only once its event has come back from the stream,
-// and so is synced; and each event starts at most one.
-func (c Consumer) Run(ctx context.Context, follow Follow, env Env) error {
+// Invariant: a task starts only once the stream has acknowledged its event,
+// which is then synced; and each event starts at most one.
+func (s Set) Run(ctx context.Context, follow Follow, env Env) error {
 	tasks := pool.New()
 	defer tasks.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	return follow(ctx, c.Name, func(b streams.Batch) error {
+	return follow(ctx, func(b streams.Batch) error {
 		for _, e := range b.Events {
-			if !slices.Contains(c.Kinds, e.Kind) {
-				continue
-			}
-			if job, ok := c.Take(env, b.Head.Epoch, e.Event); ok {
-				tasks.Go(func() {
-					if report := c.Perform(ctx, job); report != nil && ctx.Err() == nil {
-						env.Report(report)
-					}
-				})
+			for _, c := range s {
+				if !slices.Contains(c.Kinds, e.Kind) {
+					continue
+				}
+				if job, ok := c.Take(env, b.Head.Epoch, e.Event); ok {
+					tasks.Go(func() { c.do(ctx, env, job) })
+				}
 			}
 		}
 		return nil
 	})
+}
+
+func (c Consumer) do(ctx context.Context, env Env, job rules.Job) {
+	if report := c.Perform(ctx, job); report != nil && ctx.Err() == nil {
+		env.Report(report)
+	}
 }
 
 // Take returns the job that a durable event hands this consumer, if any.

@@ -147,13 +147,11 @@ func (c *client) cannotTouch(r *rig, stream, consumer string) {
 
 func TestConsumersBelongToTheirOwners(t *testing.T) {
 	r, l := stockedRig(t)
-	delivered := make(chan streams.Batch, 3)
-	go l.Follow(r.ctx, "projector", events.Head{}, func(b streams.Batch) error { delivered <- b; return nil }) //nolint:errcheck // it ends with the test
-	for range 3 {
-		expect.Receive(t, delivered)
-	}
+	reading := make(chan struct{})
+	go l.Replay(r.ctx, events.Head{}, func(streams.Batch) error { close(reading); <-r.ctx.Done(); return r.ctx.Err() }) //nolint:errcheck // it ends with the test
+	expect.Receive(t, reading)
 	own := expect.Receive(t, r.stream(ledgerName).ConsumerNames(r.ctx).Name())
-	expect.Matches(t, own, "^projector=")
+	expect.Matches(t, own, "^replay=")
 	owner := expect.Must(r.client(shipping).js.CreateConsumer(r.ctx, feedName, durableConfig("shipping")))
 	next(owner)
 
