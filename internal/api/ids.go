@@ -71,8 +71,11 @@ func (r *request) wholeID(of, short string) (string, error) {
 	switch {
 	case err != nil || len(found.IDs) == 0:
 		return short, err
-	case len(found.IDs) == 1:
+	case len(found.IDs) == 1 && len(like) >= idEndBytesMin:
 		return found.IDs[0], nil
+	case len(found.IDs) == 1: // every id starts alike, so one that an agent made up must not stand for the only one there is
+		return short, failure(CodeAmbiguous, "%q is too short to stand for %s, so nothing was done; give %d or more characters of the id",
+			short, found.IDs[0], idEndBytesMin)
 	case found.More:
 		found.IDs = append(found.IDs, "and more")
 	}

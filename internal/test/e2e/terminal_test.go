@@ -29,7 +29,11 @@ func TestShortIDs(t *testing.T) {
 	contains(t, "the candidates", said, one, two)
 	equal(t, "the records", len(r.Records("notes")), 1)
 
-	contains(t, "an agent's only intent", r.MustRun("show", "i", "--token", mine.Token), "intent "+one)
+	contains(t, "an agent's only intent", r.MustRun("show", one[:8], "--token", mine.Token), "intent "+one)
+	contains(t, "as the console prints it", r.MustRun("show", "…"+end(one)), "intent "+one)
+	_, said, _ = r.Run("undo", "i0", "--token", mine.Token)
+	contains(t, "the answer to a made-up id", said, "too short")
+	equal(t, "the records", len(r.Records("notes")), 1)
 	_, said, exit = r.Run("show", end(two), "--token", mine.Token)
 	equal(t, "whether an agent learns of another's id", exit == 0 || strings.Contains(said, two), false)
 	for token, want := range map[string][2][]string{
