@@ -102,6 +102,11 @@ func open(name string, conn catalog.Connection) (*database, error) {
 }
 
 func (db *database) Read(ctx context.Context, r target.Request) (reading target.Reading, err error) {
+	if c := r.Capability; len(db.hidden) > 0 && c.Traits().ListsChanges && !c.InverseOnly && r.Result == nil {
+		if err := db.look(ctx, (*tx).checkSecrets); err != nil {
+			return reading, err
+		}
+	}
 	switch c := r.Capability; {
 	case c.Traits().Borrows: // only a run shows what a function changes
 		return target.Reading{State: []byte("{}")}, nil
