@@ -113,7 +113,7 @@ func (s *Scope) field(v Vars, name string) ([]byte, bool) {
 	case v == SessionVar && name == "requester":
 		return userjson.String(s.Session.Requester), true
 	case v == SessionVar && name == "params":
-		return s.Session.params(), true
+		return s.Session.params(), !s.Session.ParamsErased
 	case v == ReplyVar && name == "body" && s.Reply != nil:
 		return s.Reply.Body, true
 	}

@@ -31,6 +31,7 @@ type Scope struct {
 type Session struct {
 	Agent, Requester string
 	Params           []byte // nil reads as {}
+	ParamsErased     bool   // then any use of them fails, and none takes a default
 }
 
 // A Reply is a target's answer.
@@ -171,7 +172,9 @@ func (r *run) variable(v Vars) ref.Val {
 	case SessionVar:
 		o.add("agent", types.String(s.Session.Agent))
 		o.add("requester", types.String(s.Session.Requester))
-		o.addJSON("params", s.Session.params())
+		if !s.Session.ParamsErased {
+			o.addJSON("params", s.Session.params())
+		}
 	case ReplyVar:
 		if s.Reply == nil {
 			return types.NullValue

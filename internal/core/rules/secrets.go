@@ -86,7 +86,9 @@ func (s *State) params(p events.Payload) []byte {
 func (w CallRecord) despiteErasure(v Vault) (target.Effect, error) {
 	if gone(v, w.Params) { // an expression that needs one of them fails
 		w.Params = events.Payload{}
-		return w.Effect(v)
+		e, err := w.Effect(v)
+		e.Scope.Session.ParamsErased = true
+		return e, err
 	}
 	sealer, ok := v.(Sealer)
 	if len(w.Changes) > 1 && isLocal(w.Capability) { // a change of a model is taken back in the records that are left

@@ -463,6 +463,17 @@ func TestAnUndoMeetsAStepThatWasHeld(t *testing.T) {
 	equal(t, "the plan", planFor(r, bob), "team")
 }
 
+func TestAnInverseTakesNoDefaultForAnErasedParam(t *testing.T) {
+	t.Parallel()
+	r := withSubjects(t, subjectAuthority)
+	a := r.Open(client.OpenSessionRequest{Agent: "default", Requester: "staff", Params: json.RawMessage(`{"home":"free","copy_to":"` + ada + `"}`)})
+	charged, moved := a.Do(client.StateCommitted, charge(bob, 1)), a.Do(client.StateCommitted, move(bob, "wrong", "pro"))
+	r.MustRun("erase", "--subject", ada)
+	r.Undo(client.StateCommitted, client.UndoRequest{Intent: charged.ID})
+	r.Undo(client.StatePartial, client.UndoRequest{Intent: moved.ID})
+	equal(t, "the plan", planFor(r, bob), "pro")
+}
+
 func TestAConflictThatQuotesAPersonGoesWithThem(t *testing.T) {
 	t.Parallel()
 	r := withSubjects(t, subjectAuthority)
