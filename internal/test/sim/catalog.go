@@ -102,11 +102,24 @@ func (o op) adds() bool     { return !o.sets && !o.local() && o.name != "shop.ec
 
 // catalogs returns the usual version and a stricter one, which withdraws one
 // capability, redefines another, lowers a budget, drops an approver and adds a tripwire.
-var catalogs = sync.OnceValue(func() (both [2]*catalog.Catalog) {
+var catalogs = sync.OnceValue(func() [2]*catalog.Catalog { return versionsOf(catalogText) })
+
+// catalogsWithSubjects returns the same, in which a step is about its item. For some ops that shows only in a read or a result.
+var catalogsWithSubjects = sync.OnceValue(func() [2]*catalog.Catalog {
+	return versionsOf(strings.NewReplacer(
+		"x-set: &set\n", "x-set: &set\n  subject: args.item\n",
+		"x-charge: &charge\n", "x-charge: &charge\n  subject: args.item\n",
+		"  shop.echo:\n", "  shop.echo:\n    subject: result.item\n",
+		"  shop.set_linked:\n", "  shop.set_linked:\n    subject: before.link.item\n",
+		"\nagents:", "\ncollections: {r: {subject: /id}}\nagents:",
+	).Replace(catalogText))
+})
+
+func versionsOf(usual string) (both [2]*catalog.Catalog) {
 	strict := strings.NewReplacer(
 		", "+withdrawnOp+"]", "]", "delay: 1s", "delay: 2s", "limit: 200", "limit: 120", "concurrency: 3", "concurrency: 1", "[bob, cy, di]", "[cy, di]",
-	).Replace(catalogText) + "  tripwires: [{name: failing, \"on\": failures, count: 2, per: agent}]\n"
-	for i, text := range []string{catalogText, strict} {
+	).Replace(usual) + "  tripwires: [{name: failing, \"on\": failures, count: 2, per: agent}]\n"
+	for i, text := range []string{usual, strict} {
 		parsed, err := config.Parse("catalog.yaml", []byte(text), func(string) (string, bool) { return "", false })
 		declared, toolsErr := config.ParseTools(tools())
 		if err = errors.Join(err, toolsErr); err == nil {
@@ -117,4 +130,4 @@ var catalogs = sync.OnceValue(func() (both [2]*catalog.Catalog) {
 		}
 	}
 	return both
-})
+}

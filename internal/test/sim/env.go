@@ -108,7 +108,7 @@ func (n *node) report(job rules.Job, c rules.Command) {
 type env struct{ n *node }
 
 func (d env) Now() events.Time       { return d.n.now }
-func (d env) Vault() rules.Vault     { return vault{} }
+func (d env) Vault() rules.Vault     { return d.n.vault }
 func (d env) Report(c rules.Command) { d.n.post(c) }
 
 func (d env) Job(intent string, taskPosition uint64) (rules.Job, bool) {
@@ -157,7 +157,7 @@ type recordStore struct {
 }
 
 func (r recordStore) Get(resource string) ([]byte, error) {
-	return r.machine.Record(resource, r.intent).JSON, nil
+	return r.machine.Vault().Open(r.machine.Record(resource, r.intent))
 }
 
 func (r recordStore) Scan(context.Context, string, func(string, []byte) error) error {

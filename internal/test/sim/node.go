@@ -11,6 +11,7 @@ import (
 	"example.com/amends/internal/core/rules"
 	"example.com/amends/internal/ledger/consumer"
 	"example.com/amends/internal/ledger/overlay"
+	"example.com/amends/internal/ledger/vault"
 	"example.com/amends/reconciler"
 )
 
@@ -22,6 +23,9 @@ type node struct {
 	rows      *overlay.Overlay
 	machine   *rules.Machine
 	consumers []consumer.Consumer
+	vault     rules.Vault
+	sealer    *vault.Vault // the same, if the history has subjects
+	erased    bool         // its latest frame has an erasure
 
 	durable   events.Head // the last frame that it knows to be stored
 	inbox     []request
@@ -53,10 +57,11 @@ func (s *sim) start(st *store) {
 	s.nodes = append(s.nodes, n)
 	s.note("node %d starts, with rows at frame %d of %d", n.id, st.head.Seq, s.head.Seq)
 	s.replay(st, s.head.Seq)
-	n.machine = rules.NewMachine(rules.NewState(n.rows, vault{}, &s.catalogs), s.head.Position, n.record)
+	n.openVault()
+	n.machine = rules.NewMachine(rules.NewState(n.rows, n.vault, &s.catalogs), s.head.Position, n.record)
 	d := env{n}
 	n.consumers = []consumer.Consumer{executor.New(d), compensator.New(d), reconciler.New(d)}
-	n.post(rules.StartEpoch{Ledger: "sim", Tenant: "default", Catalog: catalogs()[s.people.catalog]})
+	n.post(rules.StartEpoch{Ledger: "sim", Tenant: "default", Catalog: s.versions[s.people.catalog]})
 	n.after(pick(s, s.lag(), s.upTo(time.Second)), func() { s.host.connect(n) })
 }
 
@@ -79,10 +84,14 @@ func (n *node) ask(r request) {
 	n.after(0, n.pump)
 }
 
-func (n *node) record(e *events.Event) (err error) {
+func (n *node) record(e *events.Event) error {
+	plain, stored, err := n.seal(e)
+	if err != nil {
+		return err
+	}
 	n.batch.frame.Count++
-	n.batch.events = append(n.batch.events, *e)
-	n.batch.frame.Events, err = events.Append(n.batch.frame.Events, *e)
+	n.batch.events = append(n.batch.events, plain)
+	n.batch.frame.Events, err = events.Append(n.batch.frame.Events, stored)
 	return err
 }
 
@@ -91,7 +100,9 @@ func (n *node) pump() {
 	if n.dead || n.fenced || n.appending {
 		return
 	}
-	if n.oneIn(40) {
+	if n.erased {
+		n.forget()
+	} else if n.oneIn(40) {
 		n.replay(n.store, n.durable.Seq-min(n.durable.Seq, n.rand.Uint64N(3)))
 		n.rows.Trim(n.store.head.Seq)
 	}
@@ -122,7 +133,7 @@ func (n *node) decide() (more bool) {
 			n.batch.requests, n.batch.replies = append(n.batch.requests, r), append(n.batch.replies, reply)
 		}
 		for more = true; more; {
-			if n.violation != "" || n.dead || n.oneIn(12) {
+			if n.violation != "" || n.dead || n.erased || n.oneIn(12) {
 				return true
 			}
 			var err error
@@ -149,6 +160,9 @@ func (n *node) stopOn(err error) {
 
 // append sends a frame. It may land although its sender has died, or has not heard.
 func (n *node) append(b *batch) {
+	if n.sealer != nil {
+		n.must(n.sealer.Flush())
+	}
 	b.frame.Epoch = n.machine.Tenant().Epoch
 	data, next, err := n.durable.Extend(b.frame)
 	n.must(err)
@@ -186,6 +200,7 @@ func (n *node) land(b *batch, data []byte, next events.Head) {
 			n.note("frame %d  #%d %s %s %.400s", next.Seq, e.Position, e.Intent, e.Body.Kind(), body)
 		}
 		n.oracle.observe(e)
+		n.oracle.observeSubjects(e)
 		n.people.observe(e)
 		// Every node that is alive follows the stream, whoever wrote the frame.
 		for _, follower := range n.nodes {

@@ -27,7 +27,7 @@ func (p *people) interfere() {
 	}
 	if p.fault(p.odds.reload, "reload") {
 		p.catalog = 1 - p.catalog
-		p.post(rules.LoadCatalog{Catalog: catalogs()[p.catalog]})
+		p.post(rules.LoadCatalog{Catalog: p.versions[p.catalog]})
 	}
 }
 

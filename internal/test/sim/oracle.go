@@ -35,7 +35,8 @@ type oracle struct {
 	records    [len(names)]fields // as committed
 	unread     bool               // records were written or committed since readers last looked
 	savepoints map[string]*picture
-	untidy     bool // something was kept or forced, so no restore can be exact
+	itemOf     map[string]int // the item of each subject that someone asked to erase, by ref
+	untidy     bool           // something was kept or forced, so no restore can be exact
 
 	oversleeping
 }
@@ -95,6 +96,9 @@ type step struct {
 	skipped     bool
 	pivot       bool // it is a point of no return, once it applies
 
+	erased     bool     // it had called, and is about someone who was erased
+	erasedWith []string // all who were erased since it was proposed
+
 	at      int    // the item or record that its own calls wrote
 	prior   fields // what they found in the fields that they wrote
 	written fields // what they left in a record
@@ -132,7 +136,7 @@ func newOracle(s *sim) oracle {
 	return oracle{
 		sim: s, wishes: map[string][]wish{}, added: map[string]wish{}, intents: map[string]*intent{}, calls: map[string]*call{},
 		sessions: map[string]*events.SessionOpened{}, closed: map[string]bool{}, halts: map[events.Scope]bool{},
-		born: map[int]int{}, fromOutside: map[int]bool{}, savepoints: map[string]*picture{},
+		born: map[int]int{}, fromOutside: map[int]bool{}, savepoints: map[string]*picture{}, itemOf: map[string]int{},
 	}
 }
 
@@ -385,7 +389,7 @@ func refusesConditions(why events.Failure) bool {
 
 // checkAuthority judges a forward attempt.
 func (o *oracle) checkAuthority(e events.Event, st *step, b *events.StepPrepared) {
-	in, s, strict := st.in, st.in.session, catalogs()[1].Version
+	in, s, strict := st.in, st.in.session, o.versions[1].Version
 	asks := st.op.charges() && st.cents > largeCents || st.op.target() == "mail" && s.Requester != trusted || st.op.name == "shop.set_when" && foundOdd(b)
 	switch {
 	case in.stopped != 0 && e.Position > in.stopped:

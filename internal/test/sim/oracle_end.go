@@ -116,7 +116,11 @@ func (o *oracle) conclude(n *node) {
 			}
 		}
 	}
-	o.checkReplay(n)
+	if o.keysDir == "" {
+		o.checkReplay(n)
+	} else { // the writer's rows are in the clear, and a replay's are sealed
+		o.checkHistories(n)
+	}
 	o.checkFree(n)
 }
 

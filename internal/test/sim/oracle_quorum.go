@@ -20,7 +20,7 @@ func (o *oracle) hasQuorum(e events.Event, st *step) bool {
 	if st.op.name != pairOp || st.cents <= pairCents {
 		return true
 	}
-	strict := catalogs()[1].Version
+	strict := o.versions[1].Version
 	counted := slices.DeleteFunc(slices.Clone(st.voters), func(name string) bool {
 		return name == "bob" && (o.version == strict || st.in.session.Catalog == strict)
 	})

@@ -89,7 +89,8 @@ func (o *oracle) checkReaders(s *rules.State) {
 	}
 	o.unread = false
 	for id, want := range o.records {
-		if got := s.Record("records/r/"+names[id], "").JSON; !bytes.Equal(got, want.json()) {
+		got, err := s.Vault().Open(s.Record("records/r/"+names[id], ""))
+		if o.must(err); !bytes.Equal(got, want.json()) {
 			o.fail("isolation", "a reader sees the record %s as %s, and what has committed is %s", names[id], got, want.json())
 		}
 	}

@@ -96,7 +96,7 @@ func (p *people) arrive() {
 
 // work is the history's script: a few intents, and in some histories then undos among them.
 func (p *people) work() {
-	undoes := p.oneIn(3)
+	undoes := p.oneIn(3) || p.keysDir != ""
 	actions, gap := 2+p.rand.IntN(3), pick(p.sim, 10*time.Millisecond, 300*time.Millisecond, 5*time.Second)
 	patient := pick(p.sim, 0, 1, 3) // in 4: the chance of waiting until all is still
 	if undoes {
@@ -110,6 +110,9 @@ func (p *people) work() {
 	for i := 0; i < actions && p.violation == ""; i++ {
 		if i == faultsFrom {
 			p.faultsLeft = faultsMax
+		}
+		if p.keysDir != "" && i >= 1 && p.oneIn(3) {
+			p.erase()
 		}
 		switch {
 		case undoes && i < 3 && p.oneIn(4):
@@ -267,7 +270,7 @@ func (p *people) proposeUndo(by rules.Principal, u events.Undo) {
 		return
 	}
 	c := rules.ProposeUndo{By: by, ID: p.newID("u"), Undo: u}
-	err := p.view(func(v *projector.View) error {
+	err := n.view(func(v *projector.View) error {
 		if err := compensator.CheckSelection(v, v.OwnerOf(by), u); err != nil || !p.oneIn(10) {
 			return err
 		}

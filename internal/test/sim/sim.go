@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.com/amends/events"
+	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/core/rules"
 	"example.com/amends/projector"
 )
@@ -26,10 +27,15 @@ type Result struct {
 }
 
 // Run plays the history of a seed, and adds what it reached to counts.
-func Run(seed uint64, counts Counts) Result { return newSim(seed, counts, nil).run() }
+// Given an empty folder for their keys, the history has subjects, and it is one history only if crypto/rand is seeded too.
+func Run(seed uint64, keysDir string, counts Counts) Result {
+	return newSim(seed, keysDir, counts, nil).run()
+}
 
 // Trace plays the same history as Run, and writes down all that happens.
-func Trace(seed uint64) Result { return newSim(seed, Counts{}, &strings.Builder{}).run() }
+func Trace(seed uint64, keysDir string) Result {
+	return newSim(seed, keysDir, Counts{}, &strings.Builder{}).run()
+}
 
 // A sim is one history.
 type sim struct {
@@ -44,7 +50,9 @@ type sim struct {
 	frames   [][]byte // the ledger stream
 	head     events.Head
 	catalogs rules.Catalogs
-	views    *projector.Views // nil until an undo needs them
+	versions [2]*catalog.Catalog
+	keysDir  string                           // empty unless the history has subjects
+	views    map[rules.Vault]*projector.Views // none until an undo needs them
 	nodes    []*node
 	tasks    []*task
 	running  *task // the one that has control, if any
@@ -55,12 +63,15 @@ type sim struct {
 	people people
 }
 
-func newSim(seed uint64, counts Counts, transcript *strings.Builder) *sim {
+func newSim(seed uint64, keysDir string, counts Counts, transcript *strings.Builder) *sim {
 	s := &sim{rand: rand.New(rand.NewPCG(seed, 0)), counts: counts, transcript: transcript}
 	s.now, s.odds = beginning, drawOdds(s.rand)
 	s.world, s.oracle, s.people = newWorld(s), newOracle(s), people{sim: s}
 	s.host.sim = s
-	for _, c := range catalogs() {
+	if s.keysDir, s.versions, s.views = keysDir, catalogs(), map[rules.Vault]*projector.Views{}; keysDir != "" {
+		s.versions = catalogsWithSubjects()
+	}
+	for _, c := range s.versions {
 		s.catalogs.Add(c)
 	}
 	return s
@@ -99,8 +110,8 @@ func (s *sim) close() {
 		s.running = t
 		t.stop()
 	}
-	if s.views != nil {
-		s.must(s.views.Close())
+	for _, views := range s.views {
+		s.must(views.Close())
 	}
 }
 

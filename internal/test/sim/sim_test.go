@@ -6,32 +6,36 @@ import (
 	"runtime/debug"
 	"slices"
 	"testing"
+	"testing/cryptotest"
 )
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first history")
 	histories = flag.Int("histories", sampleSize, "how many histories to run; with 1, its transcript is printed")
+
+	withSubjects = flag.Int("with-subjects", subjectsSampleSize, "how many histories with subjects to run")
 )
 
 const (
-	sampleSize    = 2000
-	violationsMax = 10 // that one run lists
+	sampleSize         = 2000
+	subjectsSampleSize = 150
+	violationsMax      = 10 // that one run lists
 )
 
 func TestHistories(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(800)) // a history leaves nothing but garbage
 	if *histories == 1 {
-		t.Log("\n" + Trace(*firstSeed).Transcript)
+		t.Log("\n" + Trace(*firstSeed, "").Transcript)
 	}
 	counts, violations := Counts{}, 0
 	for i := 0; i < *histories && violations < violationsMax; i++ {
 		seed := *firstSeed + uint64(i)
-		result := Run(seed, counts)
+		result := Run(seed, "", counts)
 		if result.Violation == "" {
 			continue
 		}
 		if violations++; violations == 1 && *histories > 1 {
-			t.Logf("the history of seed %d:\n%s", seed, Trace(seed).Transcript)
+			t.Logf("the history of seed %d:\n%s", seed, Trace(seed, "").Transcript)
 		}
 		t.Errorf("seed %d: %s\n\tgo test ./internal/test/sim -run Histories -seed %[1]d -histories 1", seed, result.Violation)
 	}
@@ -48,9 +52,26 @@ func TestHistories(t *testing.T) {
 	}
 }
 
+func TestErasures(t *testing.T) {
+	counts := Counts{}
+	for i := range *withSubjects {
+		seed := *firstSeed + uint64(i)
+		if cryptotest.SetGlobalRandom(t, seed); Run(seed, t.TempDir(), counts).Violation != "" {
+			cryptotest.SetGlobalRandom(t, seed)
+			again := Trace(seed, t.TempDir())
+			t.Fatalf("%s\nseed %d: %s\n\tgo test ./internal/test/sim -run Erasures -seed %[2]d -with-subjects 1", again.Transcript, seed, again.Violation)
+		}
+	}
+	for _, name := range []string{"subject.erased", "erasure refused", "left as erased", "step.attributed", "step.held", "undo refuse: committed", "crash in an erasure"} {
+		if t.Logf("%9d  %s", counts[name], name); counts[name] == 0 && *withSubjects >= subjectsSampleSize {
+			t.Errorf("no history reached %q", name)
+		}
+	}
+}
+
 func TestOneSeedIsOneHistory(t *testing.T) {
 	for seed := range uint64(100) {
-		quiet, first, second := Run(seed, Counts{}), Trace(seed), Trace(seed)
+		quiet, first, second := Run(seed, "", Counts{}), Trace(seed, ""), Trace(seed, "")
 		if first != second || quiet.Head != first.Head {
 			t.Fatalf("seed %d gave two histories:\n%s\nand\n%s", seed, first.Transcript, second.Transcript)
 		}

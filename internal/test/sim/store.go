@@ -79,7 +79,7 @@ func (s *sim) follow(head events.Head, seq uint64, each func(streams.Batch) erro
 // replay brings a store up to a frame, from the stored bytes alone.
 func (s *sim) replay(st *store, seq uint64) {
 	rows := overlay.New(st)
-	state := rules.NewState(rows, vault{}, &s.catalogs)
+	state := rules.NewState(rows, publicVault{}, &s.catalogs)
 	s.must(s.follow(st.head, seq, func(b streams.Batch) error {
 		for _, stored := range b.Events {
 			e, err := stored.Decode()
@@ -97,22 +97,24 @@ func (s *sim) replay(st *store, seq uint64) {
 }
 
 // view runs f on the real views, which it opens and brings up to date only now.
-func (s *sim) view(f func(*projector.View) error) (err error) {
-	if s.views == nil {
-		if s.views, err = projector.OpenInMemory(vault{}, &s.catalogs); err != nil {
+func (n *node) view(f func(*projector.View) error) (err error) {
+	views := n.views[n.vault]
+	if views == nil {
+		if views, err = projector.OpenInMemory(n.vault, &n.catalogs); err != nil {
 			return err
 		}
+		n.views[n.vault] = views
 	}
-	s.must(s.follow(s.views.Head(), s.head.Seq, s.views.Apply))
-	if s.violation == "" {
-		s.must(s.views.Sync(context.Background(), s.head.Position))
+	n.must(n.follow(views.Head(), n.head.Seq, views.Apply))
+	if n.violation == "" {
+		n.must(views.Sync(context.Background(), n.head.Position))
 	}
-	return s.views.Read(f)
+	return views.Read(f)
 }
 
-// vault is a rules.Vault for values that are all small and public.
-type vault struct{}
+// publicVault is a rules.Vault for values that are all small and public.
+type publicVault struct{}
 
-func (vault) Open(p events.Payload) ([]byte, error)   { return p.JSON, nil }
-func (vault) Public(p events.Payload) ([]byte, error) { return p.JSON, nil }
-func (vault) Digest(data []byte) string               { return events.Digest(data)[:16] }
+func (publicVault) Open(p events.Payload) ([]byte, error)   { return p.JSON, nil }
+func (publicVault) Public(p events.Payload) ([]byte, error) { return p.JSON, nil }
+func (publicVault) Digest(data []byte) string               { return events.Digest(data)[:16] }
