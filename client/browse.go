@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 )
 
@@ -22,16 +23,18 @@ func (c *Client) Overview(ctx context.Context) (*Overview, error) {
 
 // IntentsRequest is the request of Intents. An intent must pass every filter that is set.
 type IntentsRequest struct {
-	Session   string    `json:"session,omitempty"`
-	Agent     string    `json:"agent,omitempty"`
-	Requester string    `json:"requester,omitempty"`
-	Subject   string    `json:"subject,omitempty"` // the id or the ref of whom any of its steps is about
-	Since     time.Time `json:"since,omitzero"`    // proposed at or after
-	Until     time.Time `json:"until,omitzero"`    // proposed before
-	State     string    `json:"state,omitempty"`
-	Op        string    `json:"op,omitempty"`    // of any of its steps, in full
-	After     string    `json:"after,omitempty"` // the Next of the page before
-	Limit     int       `json:"limit,omitempty"`
+	Session    string    `json:"session,omitempty"`
+	Agent      string    `json:"agent,omitempty"`
+	Requester  string    `json:"requester,omitempty"`
+	Subject    string    `json:"subject,omitempty"`    // the id or the ref of whom any of its steps is about
+	Since      time.Time `json:"since,omitzero"`       // proposed at or after
+	Until      time.Time `json:"until,omitzero"`       // proposed before
+	EndedSince time.Time `json:"ended_since,omitzero"` // ended at or after, as Outcomes counts them
+	EndedUntil time.Time `json:"ended_until,omitzero"` // ended before
+	State      string    `json:"state,omitempty"`
+	Op         string    `json:"op,omitempty"`    // of any of its steps, in full
+	After      string    `json:"after,omitempty"` // the Next of the page before
+	Limit      int       `json:"limit,omitempty"`
 }
 
 // IntentsReply is one page of intents, newest first. Under a filter a page may be
@@ -43,27 +46,46 @@ type IntentsReply struct {
 
 // An IntentRow sums up an intent. Show has the rest.
 type IntentRow struct {
-	ID         string    `json:"id"`
-	State      string    `json:"state"`
-	Key        string    `json:"key,omitempty"`
-	Note       string    `json:"note,omitempty"`
-	Actor      string    `json:"actor"`
-	Session    string    `json:"session,omitempty"`
-	Agent      string    `json:"agent,omitempty"`
-	Requester  string    `json:"requester,omitempty"`
-	Subjects   []Subject `json:"subjects,omitempty"` // the first 8
-	Ops        []string  `json:"ops"`                // of its first 4 steps
-	StepsTotal int       `json:"steps_total"`
-	Undo       bool      `json:"undo,omitempty"`   // it is an undo or a restore
-	Undone     bool      `json:"undone,omitempty"` // an undo has claimed a step of it
-	Why        *Failure  `json:"why,omitempty"`    // it was refused, stopped or is stuck
-	ProposedAt time.Time `json:"proposed_at"`
-	EndedAt    time.Time `json:"ended_at,omitzero"`
+	ID         string            `json:"id"`
+	State      string            `json:"state"`
+	Key        string            `json:"key,omitempty"`
+	Note       string            `json:"note,omitempty"`
+	Actor      string            `json:"actor"`
+	Session    string            `json:"session,omitempty"`
+	Agent      string            `json:"agent,omitempty"`
+	Requester  string            `json:"requester,omitempty"`
+	Subjects   []Subject         `json:"subjects,omitempty"` // the first 8
+	Ops        []string          `json:"ops"`                // of its first 4 steps
+	Args       []json.RawMessage `json:"args"`               // of the same steps, each left out above 1 KiB
+	StepsTotal int               `json:"steps_total"`
+	Undo       bool              `json:"undo,omitempty"` // it is an undo or a restore
+	Restore    bool              `json:"restore,omitempty"`
+	Forced     bool              `json:"forced,omitempty"` // it is an undo or a restore with on_conflict force
+	Undone     bool              `json:"undone,omitempty"` // an undo has claimed a step of it
+	Why        *Failure          `json:"why,omitempty"`    // it was refused, stopped or is stuck
+	ProposedAt time.Time         `json:"proposed_at"`
+	EndedAt    time.Time         `json:"ended_at,omitzero"`
 }
 
 // Intents lists intents, newest first.
 func (c *Client) Intents(ctx context.Context, r IntentsRequest) (*IntentsReply, error) {
 	return call[IntentsReply](ctx, c, "intents", r)
+}
+
+// EarlierRequest is the request of Earlier.
+type EarlierRequest struct {
+	Intent string `json:"intent"`
+}
+
+// EarlierReply has the last 5 intents, newest first.
+type EarlierReply struct {
+	Intents []IntentRow `json:"intents"`
+	More    bool        `json:"more,omitempty"` // there are older ones, or may be
+}
+
+// Earlier lists what came before an intent, about the same subjects. An approver gets none unless it is in Attention.
+func (c *Client) Earlier(ctx context.Context, r EarlierRequest) (*EarlierReply, error) {
+	return call[EarlierReply](ctx, c, "earlier", r)
 }
 
 // SessionsRequest is the request of Sessions. A session must pass every filter that is set.

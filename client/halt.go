@@ -49,6 +49,33 @@ func (c *Client) Halt(ctx context.Context, r HaltRequest) (*HaltReply, error) {
 	return call[HaltReply](ctx, c, "halt", r)
 }
 
+// HaltPreviewRequest is the request of PreviewHalt. It names a scope as a HaltRequest does.
+type HaltPreviewRequest struct {
+	Agent   string `json:"agent,omitempty"`
+	Session string `json:"session,omitempty"`
+	Target  string `json:"target,omitempty"`
+}
+
+// A HaltPreview is what a halt would stop now.
+type HaltPreview struct {
+	Session string        `json:"session,omitempty"` // the whole id of the one that was named
+	Agents  []HaltedAgent `json:"agents"`            // by name: those that it covers, or for a target those with an intent that needs it
+	Targets []string      `json:"targets"`           // all that can be halted
+}
+
+// A HaltedAgent counts an agent's intents by what a halt would do to them.
+type HaltedAgent struct {
+	Name   string `json:"name"`
+	Unwind int    `json:"unwind"` // they stop at their next step, and what they did is taken back
+	Pause  int    `json:"pause"`  // they wait for the resume, as those past their point of no return do
+	Wait   int    `json:"wait"`   // they go on waiting for a person
+}
+
+// PreviewHalt says what a halt would stop, and halts nothing.
+func (c *Client) PreviewHalt(ctx context.Context, r HaltPreviewRequest) (*HaltPreview, error) {
+	return call[HaltPreview](ctx, c, "halt.preview", r)
+}
+
 // Resume lifts the halt of exactly one scope. A wider one may still cover it.
 func (c *Client) Resume(ctx context.Context, r HaltRequest) (*HaltReply, error) {
 	return call[HaltReply](ctx, c, "resume", r)

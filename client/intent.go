@@ -123,39 +123,53 @@ func (c *Client) Dismiss(ctx context.Context, r DismissRequest) (*Receipt, error
 	return call[Receipt](ctx, c, "dismiss", r)
 }
 
-// AttentionRequest is the request of Attention.
+// AttentionRequest is the request of Attention. An intent must pass every filter that is set.
 type AttentionRequest struct {
-	After string `json:"after,omitempty"` // the Next of the page before
-	Limit int    `json:"limit,omitempty"`
+	// Search is words that must all be found, in any case: in the note, key, agent, requester, subjects, rules, ops
+	// or arguments, or as the start or the last 8 or more characters of the id of the intent or its session.
+	Search    string    `json:"search,omitempty"`
+	State     string    `json:"state,omitempty"`
+	Agent     string    `json:"agent,omitempty"`
+	Requester string    `json:"requester,omitempty"`
+	Subject   string    `json:"subject,omitempty"` // the id or the ref of whom any of its steps is about
+	Op        string    `json:"op,omitempty"`      // of any of its steps, in full
+	Since     time.Time `json:"since,omitzero"`    // proposed at or after
+	Until     time.Time `json:"until,omitzero"`    // proposed before
+	After     string    `json:"after,omitempty"`   // the Next of the page before
+	Limit     int       `json:"limit,omitempty"`
 }
 
-// AttentionReply is one page of intents, oldest first.
+// AttentionReply is one page of intents, oldest first. Under a filter a page may be
+// short, or empty, and still have a Next.
 type AttentionReply struct {
 	Intents []AttentionRow `json:"intents"`
-	Total   int            `json:"total"` // on all pages
+	Total   int            `json:"total"` // on all pages, without a filter
 	Next    string         `json:"next"`  // empty on the last page
 }
 
 // An AttentionRow is an intent that waits for a person or for an outage to end,
 // or one that has ended with a step left or skipped, and is not yet dismissed.
 type AttentionRow struct {
-	ID          string    `json:"id"`
-	State       string    `json:"state"`
-	Key         string    `json:"key,omitempty"`
-	Note        string    `json:"note,omitempty"`
-	Session     string    `json:"session,omitempty"`
-	Agent       string    `json:"agent,omitempty"`
-	Requester   string    `json:"requester,omitempty"`
-	PlanHash    string    `json:"plan_hash,omitempty"`
-	Step        int       `json:"step,omitempty"`
-	Op          string    `json:"op,omitempty"`
-	Happened    string    `json:"happened"` // in words
-	Next        string    `json:"next"`     // the command to run
-	Resolutions []string  `json:"resolutions,omitempty"`
-	Dismissable bool      `json:"dismissable,omitempty"` // it has ended, and is listed until Dismiss
-	Blocks      []string  `json:"blocks,omitempty"`      // the first 100 intents that wait for its locks
-	ProposedAt  time.Time `json:"proposed_at"`
-	Expires     time.Time `json:"expires,omitzero"` // of the approval that it waits for
+	ID          string          `json:"id"`
+	State       string          `json:"state"`
+	Key         string          `json:"key,omitempty"`
+	Note        string          `json:"note,omitempty"`
+	Session     string          `json:"session,omitempty"`
+	Agent       string          `json:"agent,omitempty"`
+	Requester   string          `json:"requester,omitempty"`
+	Subjects    []Subject       `json:"subjects,omitempty"` // the first 8
+	PlanHash    string          `json:"plan_hash,omitempty"`
+	StepsTotal  int             `json:"steps_total"`
+	Step        int             `json:"step,omitempty"`
+	Op          string          `json:"op,omitempty"`
+	Args        json.RawMessage `json:"args,omitempty"` // of that call; left out above 1 KiB
+	Happened    string          `json:"happened"`       // in words
+	Next        string          `json:"next"`           // the command to run
+	Resolutions []string        `json:"resolutions,omitempty"`
+	Dismissable bool            `json:"dismissable,omitempty"` // it has ended, and is listed until Dismiss
+	Blocks      []string        `json:"blocks,omitempty"`      // the first 100 intents that wait for its locks
+	ProposedAt  time.Time       `json:"proposed_at"`
+	Expires     time.Time       `json:"expires,omitzero"` // of the approval that it waits for
 }
 
 // Attention lists the intents that wait for a person.

@@ -85,6 +85,7 @@ type Receipt struct {
 	NotUndoneTotal int        `json:"not_undone_total,omitempty"`
 	Conflicts      []Conflict `json:"conflicts"`
 	ConflictsTotal int        `json:"conflicts_total,omitempty"` // also counts those that are not listed
+	Undo           *UndoTerms `json:"undo,omitempty"`            // of an undo
 	Plan           *UndoPlan  `json:"plan,omitempty"`            // of an undo
 	Undoes         []string   `json:"undoes,omitempty"`          // of an undo: the intents of the steps shown
 	UndoneBy       []string   `json:"undone_by,omitempty"`       // the undos that took back any of its steps
@@ -143,6 +144,7 @@ type StepReceipt struct {
 	Result     json.RawMessage   `json:"result,omitempty"`
 	Error      *Failure          `json:"error,omitempty"`
 	Attempts   int               `json:"attempts,omitempty"`
+	CallKey    string            `json:"call_key,omitempty"` // while its outcome is unknown: the key that its target was given, if any
 	Optional   bool              `json:"optional,omitempty"`
 	Skipped    *Failure          `json:"skipped,omitempty"`  // why the intent went on without it
 	Restored   bool              `json:"restored,omitempty"` // the prior state was read back from the target
@@ -169,6 +171,7 @@ type Call struct {
 	Result   json.RawMessage `json:"result,omitempty"`
 	Error    *Failure        `json:"error,omitempty"`
 	Attempts int             `json:"attempts,omitempty"`
+	CallKey  string          `json:"call_key,omitempty"` // as in a StepReceipt
 }
 
 // A StepID names a step of an intent, counted from 1.

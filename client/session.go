@@ -77,6 +77,14 @@ type Session struct {
 	Expires       time.Time       `json:"expires"`
 	ClosedAt      time.Time       `json:"closed_at,omitzero"`
 	Budgets       []BudgetUse     `json:"budgets,omitempty"` // only from ShowSession
+	Work          *SessionWork    `json:"work,omitempty"`    // only from ShowSession, for operators and auditors
+}
+
+// SessionWork is what still stands of a session's ended intents.
+type SessionWork struct {
+	Undoable bool     `json:"undoable"`            // a step stands that has a way back
+	Lasting  int      `json:"lasting,omitempty"`   // if none does: the irreversible steps that stand
+	UndoneBy []string `json:"undone_by,omitempty"` // the first 20 undos that took back any of its steps
 }
 
 // A Grant is the most that a session may do.

@@ -30,6 +30,19 @@ func (c *Client) Undo(ctx context.Context, r UndoRequest) (*Receipt, error) {
 	return call[Receipt](ctx, c, "undo", r)
 }
 
+// UndoTerms are what an undo or a restore was asked to take back, and how.
+type UndoTerms struct {
+	Savepoint  string    `json:"savepoint,omitempty"` // of a restore
+	Intent     string    `json:"intent,omitempty"`
+	Session    string    `json:"session,omitempty"`
+	Last       int       `json:"last,omitempty"`
+	Subject    string    `json:"subject,omitempty"` // a ref
+	Requester  string    `json:"requester,omitempty"`
+	Since      time.Time `json:"since,omitzero"`
+	Until      time.Time `json:"until,omitzero"`
+	OnConflict string    `json:"on_conflict"`
+}
+
 // An UndoPlan counts all that an undo will do, where a receipt's lists may be cut.
 type UndoPlan struct {
 	Sends  []Tally `json:"sends"`  // its calls, by op
@@ -67,11 +80,12 @@ func (c *Client) Savepoint(ctx context.Context, r SavepointRequest) (*Savepoint,
 
 // SavepointsRequest is the request of Savepoints.
 type SavepointsRequest struct {
-	After string `json:"after,omitempty"` // the Next of the page before
-	Limit int    `json:"limit,omitempty"`
+	NewestFirst bool   `json:"newest_first,omitempty"`
+	After       string `json:"after,omitempty"` // the Next of the page before
+	Limit       int    `json:"limit,omitempty"`
 }
 
-// SavepointsReply is one page of savepoints, oldest first.
+// SavepointsReply is one page of savepoints, oldest first unless NewestFirst was set.
 type SavepointsReply struct {
 	Savepoints []Savepoint `json:"savepoints"`
 	Next       string      `json:"next"` // empty on the last page

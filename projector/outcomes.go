@@ -1,6 +1,7 @@
 package projector
 
 import (
+	"cmp"
 	"time"
 
 	"example.com/amends/events"
@@ -19,6 +20,8 @@ type Outcomes struct {
 	Aborted     int `json:"a,omitempty"`
 	Compensated int `json:"u,omitempty"`
 	Partial     int `json:"p,omitempty"`
+
+	Earliest events.Time `json:"e,omitempty"` // when the first of them was proposed
 }
 
 func outcomesKey(t events.Time) string {
@@ -32,6 +35,7 @@ func countOutcome(rows rules.Rows, in *rules.Intent) {
 	if !ok {
 		counts = new(Outcomes)
 	}
+	counts.Earliest = min(cmp.Or(counts.Earliest, in.ProposedAt), in.ProposedAt)
 	switch in.Phase {
 	case rules.Committed:
 		counts.Committed++
@@ -56,6 +60,7 @@ func (v *View) Outcomes(since, until events.Time) (sum Outcomes, err error) {
 		sum.Aborted += o.Aborted
 		sum.Compensated += o.Compensated
 		sum.Partial += o.Partial
+		sum.Earliest = min(cmp.Or(sum.Earliest, o.Earliest), o.Earliest)
 		return true
 	})
 	return sum, err

@@ -31,7 +31,7 @@ import (
 )
 
 // layout is the version of the rows. Views of another are rebuilt.
-const layout = 7
+const layout = 8
 
 // Rows are stored when any of these is reached, or when a reader needs them.
 // Waiting lets most intents be stored once, finished, rather than at each step.

@@ -1,7 +1,7 @@
 package api
 
 import (
-	"cmp"
+	"math"
 	"slices"
 	"strconv"
 
@@ -12,35 +12,54 @@ import (
 	"example.com/amends/projector"
 )
 
-// rowTextBytesMax bounds a text that a list repeats. The receipt has all of it.
-const rowTextBytesMax = 512
+// What a row of a list repeats of a text, and of a step's arguments. The receipt has all of it.
+const (
+	rowTextBytesMax = 512
+	rowArgsBytesMax = 1 << 10
+)
 
 func attention(r *request, q client.AttentionRequest) (*client.AttentionReply, error) {
 	after, limit, err := positionPage(q.After, q.Limit)
 	if err != nil {
 		return nil, err
 	}
-	reply := &client.AttentionReply{Intents: []client.AttentionRow{}}
-	return reply, r.view(func(v *projector.View) error {
-		listed := liveInAttention(v)
-		reply.Total = len(listed) + v.Tenant().Undismissed
-		listed = slices.DeleteFunc(listed, func(in *rules.Intent) bool { return in.Position <= after })
-		room := limit + 1
-		err := v.Undismissed(after+1, func(in *rules.Intent) bool {
-			listed, room = append(listed, in), room-1
-			return room > 0
+	filter, err := newAttentionFilter(r, q)
+	if err != nil {
+		return nil, err
+	}
+	rows, total := newPage[client.AttentionRow](limit), 0
+	err = r.view(func(v *projector.View) error {
+		live := liveInAttention(v)
+		total, filter.Subject = len(live)+v.Tenant().Undismissed, v.SubjectRef(q.Subject)
+		return inAttention(v, live, after, func(in *rules.Intent) bool {
+			cursor := strconv.FormatUint(in.Position, 10)
+			if filter.passes(v, in) && !rows.add(cursor, func() client.AttentionRow { return r.attentionRow(v, in) }) {
+				return false
+			}
+			if filter.spent() {
+				rows.next = cursor
+			}
+			return rows.next == ""
 		})
-		slices.SortFunc(listed, func(a, b *rules.Intent) int { return cmp.Compare(a.Position, b.Position) })
-		if len(listed) > limit {
-			listed, reply.Next = listed[:limit], strconv.FormatUint(listed[limit-1].Position, 10)
-		}
-		for _, in := range listed {
-			row := attentionRow(v, in)
-			row.Blocks = r.tenant.Blocks(in.ID)
-			reply.Intents = append(reply.Intents, row)
-		}
-		return err
 	})
+	return &client.AttentionReply{Intents: rows.rows, Total: total, Next: rows.next}, err
+}
+
+// inAttention visits some live intents and the undismissed ones together, oldest first, after a position.
+func inAttention(v *projector.View, live []*rules.Intent, after uint64, visit func(*rules.Intent) bool) error {
+	more := true
+	visitLive := func(before uint64) {
+		for ; more && len(live) > 0 && live[0].Position < before; live = live[1:] {
+			more = live[0].Position <= after || visit(live[0])
+		}
+	}
+	err := v.Undismissed(after+1, func(in *rules.Intent) bool {
+		visitLive(in.Position)
+		more = more && visit(in)
+		return more
+	})
+	visitLive(math.MaxUint64)
+	return err
 }
 
 func liveInAttention(v *projector.View) []*rules.Intent {
@@ -75,7 +94,7 @@ func heldBy(v *projector.View, in *rules.Intent) *rules.Halt {
 	return v.PausedBy(in)
 }
 
-func attentionRow(v *projector.View, in *rules.Intent) client.AttentionRow {
+func (r *request) attentionRow(v *projector.View, in *rules.Intent) client.AttentionRow {
 	s := situation{Intent: in, held: heldBy(v, in), quorums: v.Standings(in)}
 	if n := s.Focus(); n > 0 {
 		s.step = v.Step(in, n)
@@ -84,10 +103,15 @@ func attentionRow(v *projector.View, in *rules.Intent) client.AttentionRow {
 		ID: in.ID, State: in.State(), Key: in.Key, Note: clip(in.Note, rowTextBytesMax), Session: in.Session,
 		Agent: in.Agent, Requester: in.Requester, PlanHash: in.PlanHash, Step: s.Focus(), Op: s.op(),
 		Resolutions: s.resolutions(), Dismissable: in.Dismissable(), ProposedAt: in.ProposedAt.Std(),
+		Subjects: wireSubjects(in.Subjects), StepsTotal: in.Steps, Blocks: r.tenant.Blocks(in.ID),
 	}
 	row.Happened, row.Next = s.explain()
+	args := s.inFocus().Args
 	if in.Approval != nil {
-		row.Expires = in.Approval.Expires.Std()
+		if row.Expires = in.Approval.Expires.Std(); in.Approval.Step == row.Step && !in.Approval.Args.IsZero() {
+			args = in.Approval.Args
+		}
 	}
+	row.Args = r.publicWithin(args, rowArgsBytesMax)
 	return row
 }

@@ -2,6 +2,8 @@ package api
 
 import (
 	"cmp"
+	"encoding/json"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +19,8 @@ import (
 const (
 	// browseBlocksMax is how many blocks of 512 events one page of intents may search.
 	browseBlocksMax = 128
+	// browseIntentsMax is how many that ended at another time it may pass over.
+	browseIntentsMax = 10_000
 	// browseSessionsMax is how many sessions one page of them may look at.
 	browseSessionsMax = 50_000
 	rowOpsMax         = 4
@@ -49,11 +53,22 @@ func listIntents(r *request, q client.IntentsRequest) (*client.IntentsReply, err
 	filter := projector.Filter{
 		Session: q.Session, Agent: q.Agent, Requester: q.Requester, State: q.State, Op: q.Op, From: from, Since: ledgerTime(q.Since), Until: ledgerTime(q.Until),
 	}
-	rows := newPage[client.IntentRow](limit)
+	ended := projector.Filter{Since: ledgerTime(q.EndedSince), Until: ledgerTime(q.EndedUntil)}
+	rows, passed := newPage[client.IntentRow](limit), 0
 	err = r.view(func(v *projector.View) error {
 		filter.Subject = v.SubjectRef(q.Subject)
+		if some, err := narrowToEnded(v, &filter, ended); !some {
+			return err
+		}
 		rest, err := v.Browse(filter, browseBlocksMax, func(in *rules.Intent) bool {
-			return rows.add(strconv.FormatUint(in.Position-1, 10), func() client.IntentRow { return intentRow(v, in) })
+			cursor := strconv.FormatUint(in.Position-1, 10)
+			if ended == (projector.Filter{}) || in.Final() && ended.Includes(in.EndedAt) {
+				return rows.add(cursor, func() client.IntentRow { return r.intentRow(v, in) })
+			}
+			if passed++; passed == browseIntentsMax {
+				rows.next = cursor
+			}
+			return passed < browseIntentsMax
 		})
 		if rest != 0 {
 			rows.next = strconv.FormatUint(rest, 10)
@@ -63,16 +78,33 @@ func listIntents(r *request, q client.IntentsRequest) (*client.IntentsReply, err
 	return &client.IntentsReply{Intents: rows.rows, Next: rows.next}, err
 }
 
-func intentRow(v *projector.View, in *rules.Intent) client.IntentRow {
+// narrowToEnded keeps a filter to the time in which the intents that ended in a period were proposed. It reports whether there may be any.
+func narrowToEnded(v *projector.View, f *projector.Filter, ended projector.Filter) (some bool, err error) {
+	if ended.Until != 0 {
+		f.Until = min(cmp.Or(f.Until, ended.Until), ended.Until)
+	}
+	if ended.Since == 0 {
+		return true, nil
+	}
+	const grain = events.Time(projector.OutcomesGrain)
+	counts, err := v.Outcomes(ended.Since, min(cmp.Or(ended.Until, math.MaxInt64), math.MaxInt64-grain)+grain-1)
+	f.Since = max(f.Since, counts.Earliest)
+	return counts.Earliest != 0 && err == nil, err
+}
+
+func (r *request) intentRow(v *projector.View, in *rules.Intent) client.IntentRow {
 	row := client.IntentRow{
 		ID: in.ID, State: in.State(), Key: in.Key, Note: clip(in.Note, rowTextBytesMax), Actor: in.Actor,
-		Session: in.Session, Agent: in.Agent, Requester: in.Requester, Subjects: wireSubjects(in.Subjects), Ops: []string{}, StepsTotal: in.Steps,
+		Session: in.Session, Agent: in.Agent, Requester: in.Requester, Subjects: wireSubjects(in.Subjects), Ops: []string{}, Args: []json.RawMessage{}, StepsTotal: in.Steps,
 		Undo: in.Undo != nil, Undone: len(in.UndoneBy) > 0, ProposedAt: in.ProposedAt.Std(), EndedAt: in.EndedAt.Std(),
 	}
 	for n := 1; n <= min(in.Steps, rowOpsMax); n++ {
-		if op := opOf(v.Step(in, n)); op != "" {
-			row.Ops = append(row.Ops, op)
+		if call := ownCall(v.Step(in, n)); call.Op != "" {
+			row.Ops, row.Args = append(row.Ops, call.Op), append(row.Args, r.publicWithin(call.Args, rowArgsBytesMax))
 		}
+	}
+	if u := in.Undo; u != nil {
+		row.Restore, row.Forced = u.Savepoint != "", u.OnConflict == rules.OnConflictForce
 	}
 	why := cmp.Or(in.Refusal, in.Failed, in.Cause, in.Stop)
 	if in.Stuck != nil {

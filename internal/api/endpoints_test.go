@@ -25,8 +25,8 @@ func TestEveryVerbRoleAndEndpoint(t *testing.T) {
 	r := newRig(t)
 	// Written out apart from the table, so that a slip there shows here.
 	allowed := map[string]string{
-		approver:             "overview show approve deny attention ids",
-		auditor:              "overview intents sessions resources changes outcomes session.show show savepoints log history drift records.get records.list ids token.list",
+		approver:             "overview show approve deny attention earlier ids",
+		auditor:              "overview intents earlier sessions resources changes outcomes session.show show savepoints log history drift records.get records.list ids token.list",
 		host:                 "session.open session.close session.show ids declare work extend report lend",
 		agent:                "session.show capabilities submit begin add step commit show cancel undo savepoint savepoints restore halt ids",
 		rules.RoleSubscriber: "",

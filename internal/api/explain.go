@@ -29,9 +29,17 @@ func callAt(st *rules.Step, inverse int) *rules.CallState {
 	return st.CallState(inverse)
 }
 
-func (s situation) op() string {
-	return cmp.Or(callAt(s.step, s.At.Inverse).Op, callAt(s.step, 0).Op, callAt(s.step, 1).Op)
+// inFocus returns the call that the intent is at, or else the first that its step has.
+func (s situation) inFocus() *rules.CallState {
+	for _, inverse := range []int{s.At.Inverse, 0} {
+		if call := callAt(s.step, inverse); call.Op != "" {
+			return call
+		}
+	}
+	return callAt(s.step, 1)
 }
+
+func (s situation) op() string { return s.inFocus().Op }
 
 // call names the call in focus.
 func (s situation) call() string {

@@ -2,6 +2,8 @@ package api
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"strings"
 
 	"example.com/amends/client"
@@ -55,6 +57,56 @@ func halt(r *request, q client.HaltRequest) (*client.HaltReply, error) {
 	return reply, nil
 }
 
+func previewHalt(r *request, q client.HaltPreviewRequest) (*client.HaltPreview, error) {
+	c, err := r.haltCommand(client.HaltRequest{Agent: q.Agent, Session: q.Session, Target: q.Target})
+	if err != nil {
+		return nil, err
+	}
+	reply := &client.HaltPreview{Session: q.Session}
+	return reply, r.view(func(v *projector.View) error {
+		if why := c.Check(v.State); why != nil {
+			return why
+		}
+		reply.Agents, reply.Targets = haltedAgents(v, c.Scope), slices.Sorted(maps.Keys(v.Current().Targets))
+		return nil
+	})
+}
+
+func haltedAgents(v *projector.View, scope events.Scope) []client.HaltedAgent {
+	counts := map[string]client.HaltedAgent{}
+	switch {
+	case scope.Agent != "":
+		counts[scope.Agent] = client.HaltedAgent{}
+	case scope.Session != "":
+		counts[v.Session(scope.Session).Opened.Agent] = client.HaltedAgent{}
+	case scope.Target == "":
+		for name := range v.Current().Agents {
+			counts[name] = client.HaltedAgent{}
+		}
+	}
+	for _, in := range v.Live() {
+		count := counts[in.Agent]
+		switch v.EffectOf(scope, in) {
+		case rules.HaltPasses:
+			continue
+		case rules.HaltUnwinds:
+			count.Unwind++
+		case rules.HaltPauses:
+			count.Pause++
+		case rules.HaltLeavesWaiting:
+			count.Wait++
+		}
+		counts[in.Agent] = count
+	}
+	agents := []client.HaltedAgent{}
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		count := counts[name]
+		count.Name = name
+		agents = append(agents, count)
+	}
+	return agents
+}
+
 func resume(r *request, q client.HaltRequest) (*client.HaltReply, error) {
 	c, err := r.haltCommand(q)
 	if err == nil {
@@ -99,8 +151,8 @@ func (r *request) halts(v *projector.View) []client.Halt {
 	}
 	for _, h := range all[:min(len(all), haltsListedMax)] {
 		reason := clip(h.Reason, rowTextBytesMax)
-		if h.Again != "" {
-			reason = strings.TrimPrefix(reason+"; "+clip(h.Again, rowTextBytesMax), "; ")
+		for _, again := range h.Again {
+			reason = strings.TrimPrefix(reason+"; "+clip(again, rowTextBytesMax), "; ")
 		}
 		listed = append(listed, client.Halt{
 			Agent: h.Scope.Agent, Session: h.Scope.Session, Target: h.Scope.Target, Reason: reason, By: h.By, Since: h.Since.Std(), Position: h.Position,

@@ -100,7 +100,7 @@ func TestRealRequestsAndRepliesFitTheOpenAPIDocument(t *testing.T) {
 	send(root, "records.get", `{"collection":"notes","id":"1","at":"start"}`)
 	send(root, "records.list", `{"collection":"notes"}`)
 	send(root, "restore", `{"name":"start","dry_run":true}`)
-	for _, verb := range []string{"undo", "show", "cancel"} {
+	for _, verb := range []string{"undo", "show", "earlier", "cancel"} {
 		send(root, verb, `{"intent":%q}`, first.ID)
 	}
 	for _, verb := range []string{"history", "changes"} {

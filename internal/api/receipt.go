@@ -151,8 +151,8 @@ func (s *receiptSource) complete(v *projector.View) error {
 func (s *receiptSource) build(a *abridger) *client.Receipt {
 	r := &client.Receipt{
 		ID: s.ID, Key: s.Key, Note: s.Note, State: s.State(), PlanHash: s.PlanHash, Session: s.Session, Agent: s.Agent, Requester: s.Requester,
-		Subjects: wireSubjects(s.Subjects),
-		DryRun:   s.dryRun, NeedsPerson: s.NeedsPerson(), Resolutions: s.situation.resolutions(),
+		Subjects: wireSubjects(s.Subjects), Undo: wireUndo(s.Undo),
+		DryRun: s.dryRun, NeedsPerson: s.NeedsPerson(), Resolutions: s.situation.resolutions(),
 		Refusal: a.failure(refusalOf(&s.Intent)), Cause: a.failure(s.situation.why()), Approver: nameOf(s.Approver),
 		Steps: make([]client.StepReceipt, len(s.StepRows)), StepsTotal: s.Steps, NotUndone: []client.NotUndone{},
 		UndoneBy: s.UndoneBy, ProposedAt: s.ProposedAt.Std(), EndedAt: s.EndedAt.Std(),

@@ -6,6 +6,7 @@ import (
 
 	"example.com/amends/client"
 	"example.com/amends/events"
+	"example.com/amends/internal/catalog/expr"
 	"example.com/amends/internal/core/rules"
 )
 
@@ -79,7 +80,7 @@ func (s *receiptSource) step(a *abridger, out *client.StepReceipt, n int) {
 	}
 	a.value(&out.Args, call.Args)
 	a.value(&out.Result, call.Result)
-	out.Tables = s.tables(a, n)
+	out.Tables, out.CallKey = s.tables(a, n), s.callKey(st, call)
 	if st.Undoes != nil {
 		s.undoStep(a, out, st)
 		return
@@ -93,7 +94,7 @@ func (s *receiptSource) step(a *abridger, out *client.StepReceipt, n int) {
 		out.Bind[b.To] = s.Row(b.Step).Name + b.From
 	}
 	if len(st.Inverses) > 0 {
-		out.Inverse = wireCalls(a, st.Inverses)
+		out.Inverse = s.inverses(a, st)
 		return
 	}
 	// An inverse with a "when" shows both, until the prior state has told which holds.
@@ -110,7 +111,7 @@ func (s *receiptSource) step(a *abridger, out *client.StepReceipt, n int) {
 
 func (s *receiptSource) undoStep(a *abridger, out *client.StepReceipt, st *rules.Step) {
 	origin := s.origins[*st.Undoes]
-	out.Resources, out.Calls = first(a, st.Resources, a.items), wireCalls(a, st.Inverses)
+	out.Resources, out.Calls = first(a, st.Resources, a.items), s.inverses(a, st)
 	out.Error = cmp.Or(a.failure(cmp.Or(st.Kept, st.PlanError)), out.Error)
 	if out.Op == "" { // It has no calls, so it goes by the name of what it could not take back.
 		out.Op = opOf(origin)
@@ -147,11 +148,23 @@ func reversed(st *rules.Step) (changes []events.Change) {
 	return changes
 }
 
-func wireCalls(a *abridger, calls []rules.CallState) []client.Call {
-	calls = first(a, calls, a.items)
+// callKey returns the key by which a person can look for a call at its target, if its outcome is unknown.
+func (s *receiptSource) callKey(st *rules.Step, call *rules.CallState) string {
+	if call.State != rules.CallUnknown && (call.State != rules.CallPrepared || s.State() != rules.StateUnknown) {
+		return ""
+	}
+	c := s.Capability(st, call.Op)
+	if traits := c.Traits(); traits.Hosted || traits.Borrows || c.Call != nil && (c.Call.IdempotencyHeader != "" || c.Call.Uses()&expr.Step != 0) {
+		return call.Key
+	}
+	return ""
+}
+
+func (s *receiptSource) inverses(a *abridger, st *rules.Step) []client.Call {
+	calls := first(a, st.Inverses, a.items)
 	wired := make([]client.Call, len(calls))
 	for i, call := range calls {
-		wired[i] = client.Call{Op: call.Op, State: call.State, Error: a.failure(call.Error), Attempts: call.Attempts}
+		wired[i] = client.Call{Op: call.Op, State: call.State, Error: a.failure(call.Error), Attempts: call.Attempts, CallKey: s.callKey(st, &call)}
 		a.value(&wired[i].Args, call.Args)
 		a.value(&wired[i].Result, call.Result)
 	}

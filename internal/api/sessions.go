@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/amends/client"
+	"example.com/amends/compensator"
 	"example.com/amends/events"
 	"example.com/amends/internal/base/clock"
 	"example.com/amends/internal/base/userjson"
@@ -151,7 +152,7 @@ func noSession(id string) error {
 	return failure(rules.CodeNotFound, "there is no session %q; the log gives each intent's session", id)
 }
 
-func (r *request) session(id string, withBudgets bool) (reply *client.Session, err error) {
+func (r *request) session(id string, inFull bool) (reply *client.Session, err error) {
 	err = r.view(func(v *projector.View) error {
 		s, now := v.Session(id), events.At(clock.Now())
 		if s == nil {
@@ -163,10 +164,15 @@ func (r *request) session(id string, withBudgets bool) (reply *client.Session, e
 			Params: r.public(o.Params), Grant: client.Grant(o.Grant), PolicyVersion: o.Catalog, State: sessionState(s, now),
 			OpenedBy: s.Host, OpenedAt: s.OpenedAt.Std(), Expires: o.Expires.Std(), ClosedAt: s.Closed.Std(),
 		}
-		if withBudgets {
+		if inFull {
 			reply.Budgets = budgetUse(v, o, now)
 		}
-		return nil
+		if !inFull || r.by.Role != operator && r.by.Role != auditor {
+			return nil
+		}
+		remains, err := compensator.RemainsOf(v, id)
+		reply.Work = (*client.SessionWork)(&remains)
+		return err
 	})
 	return reply, err
 }

@@ -62,6 +62,16 @@ func (r *request) takeBack(u tenant.UndoRequest) (outcome, error) {
 	return outcome{Snapshot: snap, dryRun: u.DryRun}, err
 }
 
+func wireUndo(u *events.Undo) *client.UndoTerms {
+	if u == nil {
+		return nil
+	}
+	return &client.UndoTerms{
+		Savepoint: u.Savepoint, Intent: u.Intent, Session: u.Session, Last: u.Last,
+		Subject: u.Subject, Requester: u.Requester, Since: u.Since.Std(), Until: u.Until.Std(), OnConflict: u.OnConflict,
+	}
+}
+
 // addTotals puts in a receipt the counts of all that its lists may leave out.
 func (s *receiptSource) addTotals(a *abridger, r *client.Receipt) {
 	r.NotUndoneTotal, r.ConflictsTotal = max(s.Kept, len(r.NotUndone)), s.ConflictsTotal
@@ -102,24 +112,28 @@ func listSavepoints(r *request, q client.SavepointsRequest) (*client.SavepointsR
 	if err != nil {
 		return nil, err
 	}
-	// The views order savepoints by owner and name, so the oldest are picked out as they pass.
-	oldest := []client.Savepoint{}
+	order := cmp.Compare[uint64]
+	if q.NewestFirst {
+		order = func(a, b uint64) int { return cmp.Compare(b, a) }
+	}
+	// The views order savepoints by owner and name, so the page is picked out as they pass.
+	picked := []client.Savepoint{}
 	err = r.view(func(v *projector.View) error {
 		owner := r.owner(v)
 		return v.Savepoints(func(s *rules.Savepoint) bool {
-			if s.Position > after && (!r.isAgent() || s.Owner == owner) {
-				i, _ := slices.BinarySearchFunc(oldest, s.Position, func(s client.Savepoint, p uint64) int { return cmp.Compare(s.Position, p) })
-				oldest = slices.Insert(oldest, i, client.Savepoint{
+			if (after == 0 || order(s.Position, after) > 0) && (!r.isAgent() || s.Owner == owner) {
+				i, _ := slices.BinarySearchFunc(picked, s.Position, func(s client.Savepoint, p uint64) int { return order(s.Position, p) })
+				picked = slices.Insert(picked, i, client.Savepoint{
 					Name: s.Name, Position: s.Position, Time: s.Time.Std(), By: s.By, Agent: s.Agent, Requester: s.Requester,
 				})
-				oldest = oldest[:min(len(oldest), limit+1)]
+				picked = picked[:min(len(picked), limit+1)]
 			}
 			return true
 		})
 	})
-	reply := &client.SavepointsReply{Savepoints: oldest}
-	if len(oldest) > limit {
-		reply.Savepoints, reply.Next = oldest[:limit], strconv.FormatUint(oldest[limit-1].Position, 10)
+	reply := &client.SavepointsReply{Savepoints: picked}
+	if len(picked) > limit {
+		reply.Savepoints, reply.Next = picked[:limit], strconv.FormatUint(picked[limit-1].Position, 10)
 	}
 	return reply, err
 }

@@ -77,6 +77,7 @@ var table = []Verb{
 	receiptVerb("restore", "Undo all that ended after a savepoint.", parse, restore, operator, agent),
 
 	urgent(verb("halt", "Stop new work in the tenant, an agent, a session or a target.", halt, operator, agent)),
+	urgent(verb("halt.preview", "Count, for each agent, the intents that a halt would stop.", previewHalt, operator)),
 	urgent(verb("resume", "Lift a halt.", resume, operator)),
 	urgent(verb("status", "Sum up the tenant.", status, operator)),
 	urgent(verb("overview", "Say who the caller is, what is halted, and how much waits for a person.", overview, operator, approver, auditor)),
@@ -87,6 +88,7 @@ var table = []Verb{
 	verb("changes", "List the changes to exactly one resource, newest first.", listChanges, operator, auditor),
 	verb("resources", "List one level of the resources that have a history.", listResources, operator, auditor),
 	verb("intents", "List intents, newest first.", listIntents, operator, auditor),
+	verb("earlier", "List the intents that came before one, about the same subjects.", listEarlier, operator, approver, auditor),
 	verb("sessions", "List sessions, newest first.", listSessions, operator, auditor),
 	verb("outcomes", "Count how intents have ended, over time.", countOutcomes, operator, auditor),
 	verb("ids", "Find the ids that start or end in a given way.", findIDs, operator, approver, auditor, host, agent),

@@ -104,7 +104,11 @@ func (s *State) haltOf(in *Intent) *Halt {
 	if in.Session == "" || len(s.haltsByScope()) == 0 || in.AtRest() {
 		return nil
 	}
-	var ops []string
+	return s.haltOver(in.Session, in.Agent, s.opsAhead(in))
+}
+
+// opsAhead returns the ops whose targets an intent needs in order to go on.
+func (s *State) opsAhead(in *Intent) (ops []string) {
 	if in.Undo == nil {
 		for n := range s.pledged(in) {
 			op := s.Step(in, n).Forward.Op
@@ -114,7 +118,7 @@ func (s *State) haltOf(in *Intent) *Halt {
 			}
 		}
 	}
-	return s.haltOver(in.Session, in.Agent, ops)
+	return ops
 }
 
 // TargetHalted returns the halt that keeps a new intent from an op's target, or nil.

@@ -152,8 +152,8 @@ type Halt struct {
 	By     string       `json:"by"`
 	Since  events.Time  `json:"since"`
 
-	Position uint64 `json:"position"`        // of the latest event that placed it
-	Again    string `json:"again,omitempty"` // in words, if that was not the first
+	Position uint64   `json:"position"`        // of the latest event that placed it
+	Again    []string `json:"again,omitempty"` // in words, the events after the first
 }
 
 func haltKey(s events.Scope) string {

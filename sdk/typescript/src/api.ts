@@ -66,6 +66,14 @@ export interface AttentionReply {
 }
 
 export interface AttentionRequest {
+  search?: string;
+  state?: string;
+  agent?: string;
+  requester?: string;
+  subject?: string;
+  op?: string;
+  since?: string;
+  until?: string;
   after?: string;
   limit?: number;
 }
@@ -78,9 +86,12 @@ export interface AttentionRow {
   session?: string;
   agent?: string;
   requester?: string;
+  subjects?: Subject[];
   plan_hash?: string;
+  steps_total: number;
   step?: number;
   op?: string;
+  args?: unknown;
   happened: string;
   next: string;
   resolutions?: string[];
@@ -115,6 +126,7 @@ export interface Call {
   result?: unknown;
   error?: Failure;
   attempts?: number;
+  call_key?: string;
 }
 
 export interface CancelRequest {
@@ -216,6 +228,15 @@ export interface DriftRow {
   op: string;
 }
 
+export interface EarlierReply {
+  intents: IntentRow[];
+  more?: boolean;
+}
+
+export interface EarlierRequest {
+  intent: string;
+}
+
 export interface EraseReply {
   session: string;
   erased: boolean;
@@ -285,6 +306,18 @@ export interface Halt {
   position: number;
 }
 
+export interface HaltPreview {
+  session?: string;
+  agents: HaltedAgent[];
+  targets: string[];
+}
+
+export interface HaltPreviewRequest {
+  agent?: string;
+  session?: string;
+  target?: string;
+}
+
 export interface HaltReply {
   halted: boolean;
   halts: Halt[];
@@ -297,6 +330,13 @@ export interface HaltRequest {
   target?: string;
   reason?: string;
   position?: number;
+}
+
+export interface HaltedAgent {
+  name: string;
+  unwind: number;
+  pause: number;
+  wait: number;
 }
 
 export interface HistoryReply {
@@ -368,8 +408,11 @@ export interface IntentRow {
   requester?: string;
   subjects?: Subject[];
   ops: string[];
+  args: unknown[];
   steps_total: number;
   undo?: boolean;
+  restore?: boolean;
+  forced?: boolean;
   undone?: boolean;
   why?: Failure;
   proposed_at: string;
@@ -388,6 +431,8 @@ export interface IntentsRequest {
   subject?: string;
   since?: string;
   until?: string;
+  ended_since?: string;
+  ended_until?: string;
   state?: string;
   op?: string;
   after?: string;
@@ -588,6 +633,7 @@ export interface Receipt {
   not_undone_total?: number;
   conflicts: Conflict[];
   conflicts_total?: number;
+  undo?: UndoTerms;
   plan?: UndoPlan;
   undoes?: string[];
   undone_by?: string[];
@@ -677,6 +723,7 @@ export interface SavepointsReply {
 }
 
 export interface SavepointsRequest {
+  newest_first?: boolean;
   after?: string;
   limit?: number;
 }
@@ -705,6 +752,7 @@ export interface Session {
   expires: string;
   closed_at?: string;
   budgets?: BudgetUse[];
+  work?: SessionWork;
 }
 
 export interface SessionRequest {
@@ -720,6 +768,12 @@ export interface SessionRow {
   state: string;
   opened_at: string;
   expires: string;
+}
+
+export interface SessionWork {
+  undoable: boolean;
+  lasting?: number;
+  undone_by?: string[];
 }
 
 export interface SessionsReply {
@@ -785,6 +839,7 @@ export interface StepReceipt {
   result?: unknown;
   error?: Failure;
   attempts?: number;
+  call_key?: string;
   optional?: boolean;
   skipped?: Failure;
   restored?: boolean;
@@ -922,6 +977,18 @@ export interface UndoRequest {
   plan_hash?: string;
 }
 
+export interface UndoTerms {
+  savepoint?: string;
+  intent?: string;
+  session?: string;
+  last?: number;
+  subject?: string;
+  requester?: string;
+  since?: string;
+  until?: string;
+  on_conflict: string;
+}
+
 export interface Vote {
   name: string;
   at: string;
@@ -960,9 +1027,11 @@ export interface Verbs {
   "deny": { request: DecisionRequest; reply: Receipt };
   "dismiss": { request: DismissRequest; reply: Receipt };
   "drift": { request: DriftRequest; reply: DriftReply };
+  "earlier": { request: EarlierRequest; reply: EarlierReply };
   "erase": { request: SessionRequest; reply: EraseReply };
   "extend": { request: ExtendRequest; reply: {  } };
   "halt": { request: HaltRequest; reply: HaltReply };
+  "halt.preview": { request: HaltPreviewRequest; reply: HaltPreview };
   "history": { request: HistoryRequest; reply: HistoryReply };
   "ids": { request: IDsRequest; reply: IDsReply };
   "intents": { request: IntentsRequest; reply: IntentsReply };
@@ -1008,9 +1077,11 @@ export const verbs: { [verb in keyof Verbs]: { roles: string[]; bytesMax: number
   "deny": { roles: ["operator","approver"], bytesMax: 262144 },
   "dismiss": { roles: ["operator"], bytesMax: 262144 },
   "drift": { roles: ["operator","auditor"], bytesMax: 262144 },
+  "earlier": { roles: ["operator","approver","auditor"], bytesMax: 262144 },
   "erase": { roles: ["operator"], bytesMax: 262144 },
   "extend": { roles: ["operator","host"], bytesMax: 262144 },
   "halt": { roles: ["operator","agent"], bytesMax: 262144 },
+  "halt.preview": { roles: ["operator"], bytesMax: 262144 },
   "history": { roles: ["operator","auditor"], bytesMax: 262144 },
   "ids": { roles: ["operator","approver","auditor","host","agent"], bytesMax: 262144 },
   "intents": { roles: ["operator","auditor"], bytesMax: 262144 },

@@ -21,7 +21,7 @@ const KEYED: readonly Verb[] = ["submit", "begin", "add", "undo", "restore"];
 const REPEATABLE: readonly Verb[] = [
   ...(["show", "step", "commit", "cancel", "attention", "log", "history", "changes", "drift", "resources", "intents"] as const),
   ...(["sessions", "session.show", "savepoints", "capabilities", "status", "overview", "outcomes", "ids"] as const),
-  ...(["records.get", "records.list"] as const),
+  ...(["records.get", "records.list", "earlier", "halt.preview"] as const),
 ];
 const WAIT_DEFAULT = "30s";
 

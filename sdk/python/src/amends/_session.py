@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 OnConflict = Literal["refuse", "keep", "force"]
 
 _READS = frozenset(
-    "attention capabilities changes drift history ids intents log outcomes overview records.get records.list "  # noqa: SIM905
-    "resources savepoints session.show sessions show status".split()
+    "attention capabilities changes drift earlier halt.preview history ids intents log outcomes overview "  # noqa: SIM905
+    "records.get records.list resources savepoints session.show sessions show status".split()
 )
 _MAKE_INTENTS = ("submit", "undo", "restore")
 

@@ -65,9 +65,12 @@ class AttentionRow(TypedDict):
     session: NotRequired[str]
     agent: NotRequired[str]
     requester: NotRequired[str]
+    subjects: NotRequired[list[Subject]]
     plan_hash: NotRequired[str]
+    steps_total: int
     step: NotRequired[int]
     op: NotRequired[str]
+    args: NotRequired[Any]
     happened: str
     next: str
     resolutions: NotRequired[list[str]]
@@ -92,6 +95,7 @@ class Call(TypedDict):
     result: NotRequired[Any]
     error: NotRequired[Failure]
     attempts: NotRequired[int]
+    call_key: NotRequired[str]
 
 
 class CapabilitiesReply(TypedDict):
@@ -205,8 +209,11 @@ class IntentRow(TypedDict):
     requester: NotRequired[str]
     subjects: NotRequired[list[Subject]]
     ops: list[str]
+    args: list[Any]
     steps_total: int
     undo: NotRequired[bool]
+    restore: NotRequired[bool]
+    forced: NotRequired[bool]
     undone: NotRequired[bool]
     why: NotRequired[Failure]
     proposed_at: str
@@ -351,6 +358,7 @@ class Receipt(TypedDict):
     not_undone_total: NotRequired[int]
     conflicts: list[Conflict]
     conflicts_total: NotRequired[int]
+    undo: NotRequired[UndoTerms]
     plan: NotRequired[UndoPlan]
     undoes: NotRequired[list[str]]
     undone_by: NotRequired[list[str]]
@@ -416,6 +424,13 @@ class Session(TypedDict):
     expires: str
     closed_at: NotRequired[str]
     budgets: NotRequired[list[BudgetUse]]
+    work: NotRequired[SessionWork]
+
+
+class SessionWork(TypedDict):
+    undoable: bool
+    lasting: NotRequired[int]
+    undone_by: NotRequired[list[str]]
 
 
 class StatusReply(TypedDict):
@@ -457,6 +472,7 @@ StepReceipt = TypedDict("StepReceipt", {
     "result": "NotRequired[Any]",
     "error": "NotRequired[Failure]",
     "attempts": "NotRequired[int]",
+    "call_key": "NotRequired[str]",
     "optional": "NotRequired[bool]",
     "skipped": "NotRequired[Failure]",
     "restored": "NotRequired[bool]",
@@ -522,6 +538,18 @@ class Task(TypedDict):
 class UndoPlan(TypedDict):
     sends: list[Tally]
     leaves: list[Tally]
+
+
+class UndoTerms(TypedDict):
+    savepoint: NotRequired[str]
+    intent: NotRequired[str]
+    session: NotRequired[str]
+    last: NotRequired[int]
+    subject: NotRequired[str]
+    requester: NotRequired[str]
+    since: NotRequired[str]
+    until: NotRequired[str]
+    on_conflict: str
 
 
 class Vote(TypedDict):
