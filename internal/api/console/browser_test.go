@@ -86,6 +86,7 @@ func TestAnOperatorsDay(t *testing.T) {
 	b.press("[value=cancel]")
 	contains(t, b.text("#summary .over"), "aborted")
 	b.press(".power .button")
+	b.press("#halt-all")
 	b.press("[value=halt]")
 	equal(t, "the refusal", s.do(client.StateRefused, "", charge("c-1042", 1)).Refusal.Code, "halted")
 	equal(t, "the charges", len(s.Billing.Charges()), 1)

@@ -10,7 +10,7 @@ import (
 	"example.com/amends/client"
 )
 
-// A span is a stretch of time that the chart, or a list, can show.
+// A span is a stretch of time that the chart can show.
 type span struct {
 	Name, Label string
 	every       time.Duration
@@ -30,8 +30,6 @@ func spanNamed(name string) span {
 	}
 	return spans[1]
 }
-
-func (s span) length() time.Duration { return s.every * time.Duration(s.periods) }
 
 // outcomes are the final states, as they are stacked from the bottom.
 var outcomes = []string{client.StateCommitted, client.StateCompensated, client.StateAborted, client.StateRefused, client.StatePartial}
@@ -53,17 +51,20 @@ type chart struct {
 }
 
 type tally struct {
-	State string
-	Count int
+	State   string
+	Count   int
+	Address string // of the intents that it counts
 }
 
 type bar struct {
-	Start    string
-	Labelled bool
-	X, Width string
-	Counts   []tally
-	Total    int
-	Blocks   []block
+	Start            string
+	Labelled         bool
+	X, Width         string
+	SlotX, SlotWidth string // of the column that leads to its intents
+	Address          string
+	Counts           []tally
+	Total            int
+	Blocks           []block
 }
 
 type block struct{ State, Y, Height string }
@@ -81,13 +82,15 @@ func newChart(s span, periods []client.Period) *chart {
 	c := &chart{Span: s, Spans: spans, Totals: make([]tally, len(outcomes))}
 	slot, highest := 100/float64(len(periods)), 0
 	for i, p := range periods {
+		end := p.Start.Add(s.every)
 		b := bar{
 			Start: p.Start.UTC().Format(s.layout), Labelled: i%labelEvery == 0,
 			X: fmt.Sprintf("%.2f%%", (float64(i)+(1-barShare)/2)*slot), Width: fmt.Sprintf("%.2f%%", barShare*slot),
+			SlotX: fmt.Sprintf("%.2f%%", float64(i)*slot), SlotWidth: fmt.Sprintf("%.2f%%", slot), Address: endedBetween(p.Start, end, ""),
 		}
 		for j, count := range []int{p.Committed, p.Compensated, p.Aborted, p.Refused, p.Partial} {
-			b.Counts, b.Total = append(b.Counts, tally{outcomes[j], count}), b.Total+count
-			c.Totals[j] = tally{outcomes[j], c.Totals[j].Count + count}
+			b.Counts, b.Total = append(b.Counts, tally{outcomes[j], count, endedBetween(p.Start, end, outcomes[j])}), b.Total+count
+			c.Totals[j] = tally{outcomes[j], c.Totals[j].Count + count, endedBetween(periods[0].Start, end, outcomes[j])}
 		}
 		c.Bars, highest = append(c.Bars, b), max(highest, b.Total)
 	}

@@ -55,6 +55,7 @@ func New(o Options) *Console {
 	for _, r := range []route{
 		{"GET /{$}", "overview", home},
 		{"GET /inbox", "attention", inbox},
+		{"GET /find", "ids", find},
 		{"GET /intents", "intents", listIntents},
 		{"GET /intents/{id}", "show", showIntent},
 		{"GET /intents/{id}/receipt.json", "show", showReceipt},
@@ -72,6 +73,7 @@ func New(o Options) *Console {
 		{"GET /undo", "undo", previewUndo},
 		{"POST /undo", "undo", undo},
 		{"GET /halt", "overview", showHalts},
+		{"GET /halt/confirm", "halt.preview", confirmHalt},
 		{"POST /halt", "halt", halt},
 		{"POST /resume", "resume", resume},
 	} {

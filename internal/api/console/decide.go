@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"net/http"
 	"strings"
 	"time"
@@ -13,7 +14,7 @@ import (
 var formWait = client.Wait(3 * time.Second)
 
 func (v *pageRequest) decision() client.DecisionRequest {
-	return client.DecisionRequest{Intent: v.r.PathValue("id"), PlanHash: v.field("plan_hash"), Reason: v.field("reason"), Wait: formWait}
+	return client.DecisionRequest{Intent: v.pathID(), PlanHash: v.field("plan_hash"), Reason: v.field("reason"), Wait: formWait}
 }
 
 func approve(v *pageRequest) error { return v.decide("approve", v.decision()) }
@@ -21,11 +22,11 @@ func approve(v *pageRequest) error { return v.decide("approve", v.decision()) }
 func deny(v *pageRequest) error { return v.decide("deny", v.decision()) }
 
 func cancel(v *pageRequest) error {
-	return v.decide("cancel", client.CancelRequest{Intent: v.r.PathValue("id"), Reason: v.field("reason"), Wait: formWait})
+	return v.decide("cancel", client.CancelRequest{Intent: v.pathID(), Reason: v.field("reason"), Wait: formWait})
 }
 
 func dismiss(v *pageRequest) error {
-	request := client.DismissRequest{Intent: v.r.PathValue("id"), Reason: v.field("reason")}
+	request := client.DismissRequest{Intent: v.pathID(), Reason: v.field("reason")}
 	if _, err := call[client.Receipt](v, "dismiss", request); err != nil {
 		return err
 	}
@@ -35,7 +36,7 @@ func dismiss(v *pageRequest) error {
 // resolve sends the hash of the way that was read, so that "It took effect", said of one call, does not settle the next.
 func resolve(v *pageRequest) error {
 	as := v.field("as")
-	request := client.ResolveRequest{Intent: v.r.PathValue("id"), As: as, PlanHash: v.field("plan_hash." + as), Reason: v.field("reason"), Wait: formWait}
+	request := client.ResolveRequest{Intent: v.pathID(), As: as, PlanHash: v.field("plan_hash." + as), Reason: v.field("reason"), Wait: formWait}
 	if request.PlanHash == "" { // to the API, none means whatever it does now
 		return problem(http.StatusBadRequest, "Choose one of the ways that the page offers.")
 	}
@@ -55,16 +56,7 @@ func (v *pageRequest) decide(verb string, request any) error {
 	if err != nil {
 		return err
 	}
-	if back := v.field("back"); back != "/intents/"+r.ID {
-		return v.done(back, notice{Intent: r.ID, State: r.State, Happened: happened(r)})
-	}
-	return v.follow(r.ID)
-}
-
-// follow ends a form at an intent's own page, which says for itself what came of it.
-func (v *pageRequest) follow(intent string) error {
-	http.Redirect(v.w, v.r, "/intents/"+intent, http.StatusSeeOther)
-	return nil
+	return v.follow(cmp.Or(v.field("back"), "/intents/"+r.ID), r.ID)
 }
 
 // happened is the receipt's account, less its pointers to fields of the JSON.

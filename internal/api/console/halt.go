@@ -9,14 +9,69 @@ import (
 	"example.com/amends/client"
 )
 
-func showHalts(v *pageRequest) error {
-	return v.show(page{Title: "Halts", Tab: "halts", Live: true, template: "halt"})
+func showHalts(v *pageRequest) error { return v.haltsPage(nil) }
+
+// haltsPage shows the halts and what can be halted, with the error of a choice that was made there.
+func (v *pageRequest) haltsPage(failed error) (err error) {
+	var all *client.HaltPreview
+	if v.Can("halt.preview") {
+		if all, err = call[client.HaltPreview](v, "halt.preview", client.HaltPreviewRequest{}); err != nil {
+			return err
+		}
+	}
+	return v.showForm(page{Title: "Halts", Tab: "halts", Live: true, template: "halt", Data: all}, failed)
+}
+
+// haltScope reads the scope that the address or the form names.
+func (v *pageRequest) haltScope() (scope client.HaltPreviewRequest, err error) {
+	switch kind, name := v.Param("scope"), strings.TrimSpace(v.Param("name")); kind {
+	case "all":
+		return scope, nil
+	case "agent":
+		scope.Agent = name
+	case "session":
+		scope.Session = typedID(name)
+	case "target":
+		scope.Target = name
+	}
+	if scope == (client.HaltPreviewRequest{}) { // to the API, no name means everything
+		err = problem(http.StatusBadRequest, "Name the agent, session or target to halt.")
+	}
+	return scope, err
+}
+
+type confirmHaltPage struct {
+	*client.HaltPreview
+	Scope   client.Halt  // only its scope is set
+	InForce *client.Halt // of the same scope
+}
+
+func confirmHalt(v *pageRequest) error {
+	scope, err := v.haltScope()
+	var p confirmHaltPage
+	if err == nil {
+		p.HaltPreview, err = call[client.HaltPreview](v, "halt.preview", scope)
+	}
+	if err != nil {
+		return v.haltsPage(err)
+	}
+	scope.Session = p.Session
+	p.Scope, p.InForce = client.Halt{Agent: scope.Agent, Session: scope.Session, Target: scope.Target}, v.haltOf(scope)
+	return v.show(page{Title: "Halt", Tab: "halts", Live: true, template: "confirm-halt", Data: p})
+}
+
+// haltOf returns the halt of exactly one scope, or nil.
+func (v *pageRequest) haltOf(scope client.HaltPreviewRequest) *client.Halt {
+	for _, h := range v.Halts {
+		if scope == (client.HaltPreviewRequest{Agent: h.Agent, Session: h.Session, Target: h.Target}) {
+			return &h
+		}
+	}
+	return nil
 }
 
 // AllHalted reports whether the whole tenant is halted.
-func (v *pageRequest) AllHalted() bool {
-	return slices.ContainsFunc(v.Halts, func(h client.Halt) bool { return h.Agent+h.Session+h.Target == "" })
-}
+func (v *pageRequest) AllHalted() bool { return v.haltOf(client.HaltPreviewRequest{}) != nil }
 
 // haltOver returns a halt that covers an intent, or a target that it may still need.
 func (v *pageRequest) haltOver(r *client.Receipt) *client.Halt {
@@ -32,19 +87,19 @@ func (v *pageRequest) haltOver(r *client.Receipt) *client.Halt {
 }
 
 func halt(v *pageRequest) error {
-	request, name := client.HaltRequest{Reason: v.field("reason")}, strings.TrimSpace(v.field("name"))
-	scope := v.field("scope")
-	if into, ok := map[string]*string{"agent": &request.Agent, "session": &request.Session, "target": &request.Target}[scope]; ok && name != "" {
-		*into = name
-	} else if scope != "all" {
-		// To the API, no name means everything.
-		return problem(http.StatusBadRequest, "Name the agent, session or target to halt.")
-	}
-	reply, err := call[client.HaltReply](v, "halt", request)
+	scope, err := v.haltScope()
 	if err != nil {
 		return err
 	}
-	return v.done("/halt", notice{Text: "The halt is in force.", InFlight: reply.InFlight})
+	reply, err := call[client.HaltReply](v, "halt", client.HaltRequest{Agent: scope.Agent, Session: scope.Session, Target: scope.Target, Reason: v.field("reason")})
+	if err != nil {
+		return err
+	}
+	n := notice{Text: "The halt is in force.", InFlight: reply.InFlight}
+	if v.haltOf(scope) != nil {
+		n.Text = "It was halted already. Your halt is recorded with the earlier one."
+	}
+	return v.done("/halt", n)
 }
 
 func resume(v *pageRequest) error {

@@ -204,8 +204,8 @@ func TestEachRoleSeesOnlyWhatItMayUse(t *testing.T) {
 		pages, closed []string
 		controls      string
 	}{
-		"operator": {append(audit, "/inbox"), nil, "approve cancel deny halt resolve resume savepoint undo"},
-		"approver": {[]string{"/inbox"}, append(audit, "/undo?savepoint=now"), "approve deny"},
+		"operator": {append(audit, "/inbox", "/halt/confirm?scope=all"), nil, "approve cancel deny halt resolve resume savepoint undo"},
+		"approver": {[]string{"/inbox", "/inbox?view=list&search=mail"}, append(audit, "/undo?savepoint=now", "/halt/confirm?scope=all"), "approve deny"},
 		"auditor":  {audit, []string{"/inbox", "/undo?savepoint=now"}, ""},
 	} {
 		v, found := s.signedIn("the-"+role, role), map[string]bool{}

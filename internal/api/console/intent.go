@@ -5,26 +5,30 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	"example.com/amends/client"
+	"example.com/amends/events"
 	"example.com/amends/internal/base/userjson"
 	"example.com/amends/internal/cli/render"
 	"example.com/amends/internal/core/rules"
+	"example.com/amends/internal/target"
 )
 
 // An intent is a receipt, laid out for a page.
 type intent struct {
 	*client.Receipt
 	Plan      []step
-	Unwinding []step      // those that were, or could not be, taken back; newest first
-	Lasting   []step      // those yet to run that cannot be undone
-	ChangeSet []stepGroup // of an open intent that waits for approval: the Plan, by what the answer means for each step
-	Undo      bool
+	Unwinding []step               // those that were, or could not be, taken back; newest first
+	Lasting   []step               // those yet to run that cannot be undone
+	ChangeSet []stepGroup          // of an open intent that waits for approval: the Plan, by what the answer means for each step
+	Earlier   *client.EarlierReply // about its subjects; on a card only
 
 	// What the visitor is asked.
 	MayApprove             bool
 	Halt                   *client.Halt // that covers it
 	MayResolve, MayDismiss bool
+	MayList                bool   // the intents about its subjects
 	Back                   string // the page to return to
 	Large                  bool   // it is decided on its own page, where all of it is shown
 }
@@ -50,7 +54,7 @@ type step struct {
 }
 
 func (v *pageRequest) intent(r *client.Receipt) *intent {
-	in := &intent{Receipt: r, Back: "/intents/" + r.ID, Undo: len(r.Undoes) > 0, Halt: v.haltOver(r)}
+	in := &intent{Receipt: r, Back: "/intents/" + r.ID, Halt: v.haltOver(r), MayList: v.Can("intents")}
 	for i, receipt := range r.Steps {
 		s := in.step(i+1, receipt)
 		if s.Grids = v.gridsOf(r, i+1); s.Grids != nil {
@@ -64,7 +68,7 @@ func (v *pageRequest) intent(r *client.Receipt) *intent {
 			in.Lasting = append(in.Lasting, s)
 		}
 		begun := slices.ContainsFunc(s.Inverse, func(c client.Call) bool { return c.State != "" })
-		if !in.Undo && (begun || s.State == client.StepCompensated || s.Kept != "") {
+		if r.Undo == nil && (begun || s.State == client.StepCompensated || s.Kept != "") {
 			in.Unwinding = append(in.Unwinding, s)
 		}
 	}
@@ -164,11 +168,19 @@ func (in *intent) Sending() bool {
 	}))
 }
 
+// NeedsCredential reports whether the intent waits because a target turned down its credential.
+func (in *intent) NeedsCredential() bool {
+	refused := func(c client.Call) bool { return c.Error != nil && c.Error.Code == target.CodeUnauthorized }
+	return in.Stalled && slices.ContainsFunc(in.Steps, func(s client.StepReceipt) bool {
+		return refused(client.Call{Error: s.Error}) || slices.ContainsFunc(s.Inverse, refused) || slices.ContainsFunc(s.Calls, refused)
+	})
+}
+
 // Undoable reports whether the intent may have left something to take back. The preview tells for sure.
 func (in *intent) Undoable() bool {
 	return (in.State == client.StateCommitted || in.State == client.StatePartial) &&
 		(in.StepsTotal > len(in.Steps) || slices.ContainsFunc(in.Steps, func(s client.StepReceipt) bool {
-			return s.State == client.StepApplied && s.UndoneBy == nil && s.Class != "read"
+			return s.State == client.StepApplied && s.UndoneBy == nil && s.Class != "read" && (in.Undo != nil || len(in.UndoneBy) == 0 || s.Class != "irreversible")
 		}))
 }
 
@@ -177,16 +189,110 @@ func (in *intent) Cancellable() bool {
 	return !in.Final() && in.Cause == nil
 }
 
+// Kind is what to call the intent.
+func (in *intent) Kind() string {
+	switch {
+	case in.Undo == nil:
+		return "Intent"
+	case in.Undo.Savepoint != "":
+		return "Restore"
+	}
+	return "Undo"
+}
+
+// Forced reports whether it is an undo that was allowed to overwrite later changes.
+func (in *intent) Forced() bool { return in.Undo != nil && in.Undo.OnConflict == rules.OnConflictForce }
+
+// ForcedBy returns the events in which an operator resolved it by force.
+func (in *intent) ForcedBy() []client.Moment {
+	return slices.DeleteFunc(slices.Clone(in.Timeline), func(m client.Moment) bool {
+		return m.Kind != new(events.IntentResolved).Kind() || !strings.HasPrefix(m.Note, "as force")
+	})
+}
+
+// UndoSubject returns whom an undo by subject is about.
+func (in *intent) UndoSubject() client.Subject {
+	if i := slices.IndexFunc(in.Subjects, func(s client.Subject) bool { return s.Ref == in.Undo.Subject }); i >= 0 {
+		return in.Subjects[i]
+	}
+	return client.Subject{Ref: in.Undo.Subject}
+}
+
+// A datedMoment has a Day if it is the first event of that day.
+type datedMoment struct {
+	client.Moment
+	Day string
+}
+
+// Events is the timeline.
+func (in *intent) Events() (dated []datedMoment) {
+	last := ""
+	for _, m := range in.Timeline {
+		next := datedMoment{Moment: m}
+		if day := m.Time.UTC().Format("2 January 2006"); day != last {
+			next.Day, last = day, day
+		}
+		dated = append(dated, next)
+	}
+	return dated
+}
+
+// A doubt is a call whose outcome is unknown, with what to look for at its target.
+type doubt struct {
+	Step    int
+	Op, Key string
+}
+
+// Doubts returns them all, inverses too.
+func (in *intent) Doubts() (doubts []doubt) {
+	for _, s := range in.Plan {
+		calls := s.Calls
+		if s.Undoes == nil {
+			calls = append([]client.Call{{Op: s.Op, State: s.State, CallKey: s.CallKey}}, s.Inverse...)
+		}
+		for _, c := range calls {
+			if c.State == client.StepUnknown || c.CallKey != "" {
+				doubts = append(doubts, doubt{s.N, c.Op, c.CallKey})
+			}
+		}
+	}
+	return doubts
+}
+
+func (v *pageRequest) addEarlier(in *intent) (err error) {
+	if len(in.Subjects) > 0 {
+		in.Earlier, err = call[client.EarlierReply](v, "earlier", client.EarlierRequest{Intent: in.ID})
+	}
+	return err
+}
+
+// inboxBehind returns the page of the inbox from which this one was opened, or "".
+func (v *pageRequest) inboxBehind() string {
+	if back := v.Param("back"); back == "/inbox" || strings.HasPrefix(back, "/inbox?") {
+		return back
+	}
+	return ""
+}
+
 func showIntent(v *pageRequest) error {
-	r, err := call[client.Receipt](v, "show", client.ShowRequest{Intent: v.r.PathValue("id"), Rows: v.rowsPage()})
-	if err != nil {
+	r, err := call[client.Receipt](v, "show", client.ShowRequest{Intent: v.pathID(), Rows: v.rowsPage()})
+	if err != nil || v.toWholeID(match{"intent", r.ID}) {
 		return err
 	}
-	return v.show(page{Title: "Intent", Tab: "intents", Live: true, template: "intent", Data: v.intent(r)})
+	in, tab := v.intent(r), "intents"
+	if back := v.inboxBehind(); back != "" {
+		in.Back, tab = back, "inbox"
+	}
+	if in.MayApprove || in.MayResolve {
+		if err := v.addEarlier(in); err != nil {
+			return err
+		}
+	}
+	return v.show(page{Title: in.Kind(), Tab: tab, Live: true, template: "intent", Data: in})
 }
 
 func showReceipt(v *pageRequest) error {
-	raw, err := v.callRaw("show", client.ShowRequest{Intent: v.r.PathValue("id")})
+	raw, err := v.callRaw("show", client.ShowRequest{Intent: v.pathID()})
 	if err != nil {
 		return err
 	}

@@ -1,41 +1,45 @@
 package console
 
 import (
-	"strings"
-
 	"example.com/amends/client"
+	"example.com/amends/internal/api"
 )
 
-// listRows is the length of a page of any list.
+// listRows is the length of a page of most lists.
 const listRows = 25
-
-var intentStates = []string{
-	client.StateOpen, client.StateProposed, client.StateAwaitingApproval, client.StateRunning, client.StateCompensating, client.StateUnknown, client.StateStuck,
-	client.StateCommitted, client.StateRefused, client.StateAborted, client.StateCompensated, client.StatePartial,
-}
 
 type intentsPage struct {
 	*client.IntentsReply
-	Filter   client.IntentsRequest
-	Filtered bool
-	States   []string
-	Chart    *chart // of all intents, so not shown beside a filter
+	Chart *chart // of all intents, so not shown beside a filter
 }
 
-func listIntents(v *pageRequest) (err error) {
-	param := func(name string) string { return strings.TrimSpace(v.Param(name)) }
-	p := intentsPage{States: intentStates, Filter: client.IntentsRequest{
-		Session: param("session"), Agent: param("agent"), Requester: param("requester"), State: param("state"), Op: param("op"),
-	}}
-	p.Filtered = p.Filter != client.IntentsRequest{}
-	p.Filter.After, p.Filter.Limit = v.Param("after"), listRows
-	if p.IntentsReply, err = call[client.IntentsReply](v, "intents", p.Filter); err != nil {
+func listIntents(v *pageRequest) error {
+	f, err := v.filters("/intents", "state", "agent", "requester", "subject", "op", "session", "by")
+	f.States = api.IntentStates()
+	var p intentsPage
+	if err == nil {
+		err = p.fill(v, f)
+	}
+	return v.showForm(page{Title: "Intents", Tab: "intents", Live: true, template: "intents", Filters: f, Data: p}, err)
+}
+
+func (p *intentsPage) fill(v *pageRequest, f *filters) (err error) {
+	request := client.IntentsRequest{
+		Session: f.Session, Agent: f.Agent, Requester: f.Requester, Subject: f.Subject, State: f.State, Op: f.Op, After: v.Param("after"), Limit: listRows,
+	}
+	if f.ByEnd {
+		request.EndedSince, request.EndedUntil = f.Since, f.Until
+	} else {
+		request.Since, request.Until = f.Since, f.Until
+	}
+	if p.IntentsReply, err = call[client.IntentsReply](v, "intents", request); err != nil {
 		return err
 	}
-	if !p.Filtered && p.Filter.After == "" {
-		if p.Chart, err = v.chart(v.Param("span")); err != nil {
-			return err
-		}
+	if len(p.Intents) > 0 {
+		f.name(p.Intents[0].Subjects)
 	}
-	return v.show(page{Title: "Intents", Tab: "intents", Live: true, template: "intents", Data: p})
+	if !f.Any() && request.After == "" {
+		p.Chart, err = v.chart(v.Param("span"))
+	}
+	return err
 }

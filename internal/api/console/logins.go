@@ -42,8 +42,9 @@ type login struct {
 	Expires time.Time `json:"expires"`
 	// Proof is what the browser must send with each form. It keeps that in its
 	// storage, which unlike a cookie is not shared with other ports of the host.
-	Proof  string  `json:"proof,omitempty"`
-	Notice *notice `json:"notice,omitempty"` // for the next page
+	Proof    string   `json:"proof,omitempty"`
+	Notice   *notice  `json:"notice,omitempty"`   // for the next page
+	Followed []string `json:"followed,omitempty"` // the intents whose state each page tells
 
 	slot     loginSlot
 	revision uint64
@@ -177,9 +178,8 @@ func (s *loginStore) spend(ctx context.Context, kind, secret string) (*login, er
 	}
 }
 
-// setNotice changes what the next page tells, unless the login has changed or ended meanwhile.
-func (s *loginStore) setNotice(ctx context.Context, l *login, n *notice) error {
-	l.Notice = n
+// save stores what the next pages tell, unless the login has changed or ended meanwhile.
+func (s *loginStore) save(ctx context.Context, l *login) error {
 	return s.with(ctx, func(ctx context.Context, b *streams.Bucket) error {
 		if err := b.Update(ctx, l.slot.key, l.sealed(), l.revision); !errors.Is(err, streams.ErrChanged) {
 			return err

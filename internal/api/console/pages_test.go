@@ -107,4 +107,6 @@ func TestEveryPageFits(t *testing.T) {
 	_, err = s.Operator.Halt(t.Context(), client.HaltRequest{Reason: "Looking into the failed refunds"})
 	s.Check(err)
 	visit("halt", "/halt", "Resume")
+	visit("halt-confirm", "/halt/confirm?scope=all", "Running intents will unwind", "Looking into")
+	visit("find", "/find?id=i", "Several ids fit")
 }

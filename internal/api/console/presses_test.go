@@ -147,36 +147,32 @@ func TestAStalePageDoesNotAct(t *testing.T) {
 	lost := s.do(client.StateAwaitingApproval, "", mail("a@example.com"))
 	waiting := s.do(client.StateAwaitingApproval, "", mail("b@example.com"))
 	b.signIn(s.link("--token", s.Token("alice", "operator")))
-	// A tab in the background, or on a sleeping laptop, gets no news.
 	asleep := func(path string) {
 		b.open(path)
-		run(b, chromedp.Evaluate[bool](`window.awake = window.fetch.bind(window), window.fetch = () => new Promise(() => {}), true`))
+		b.sleep()
 	}
 
 	asleep("/inbox")
 	s.Want(client.StateRefused)(s.Client(s.Token("bob", "approver")).Deny(t.Context(), client.DecisionRequest{Intent: lost.ID, Reason: "wrong address"}))
-	b.press(card(lost.ID) + " [value=approve]")
-	contains(t, b.text("main"), "Nothing was done", "bob (approver) denied", "wrong address")
+	contains(t, b.pressInVain(card(lost.ID)+" [value=approve]"), "Nothing was done", "bob (approver) denied", "wrong address")
 
 	s.MustRun("halt", "--reason", "a drill")
 	asleep("/halt")
 	s.MustRun("resume")
 	s.MustRun("halt", "--reason", "odd refunds")
-	b.press("[value=resume]")
+	contains(t, b.pressInVain("[value=resume]"), "Nothing was done", "odd refunds")
 	equal(t, "the halts", s.halts(), 1)
-	contains(t, b.text("main"), "Nothing was done", "odd refunds")
 	s.MustRun("resume")
 
 	signInElsewhere := func(name string) {
-		run(b, chromedp.Evaluate[bool](fmt.Sprintf(`(window.awake ?? fetch)("/sign-in", {method: "POST", body: new URLSearchParams({token: %q, proof: proof()})})
+		run(b, chromedp.Evaluate[bool](fmt.Sprintf(`fetch("/sign-in", {method: "POST", body: new URLSearchParams({token: %q, proof: proof()})})
 			.then(() => window.signedIn = true), true`, s.Token(name, "operator"))))
 		b.await("window.signedIn")
 	}
 	asleep("/inbox")
 	signInElsewhere("carol")
-	b.press(card(waiting.ID) + " [value=approve]")
+	contains(t, b.pressInVain(card(waiting.ID)+" [value=approve]"), "Nothing was done", "carol")
 	equal(t, "the mails", len(s.Billing.Mails()), 0)
-	contains(t, b.text("main"), "Nothing was done", "carol")
 
 	b.open("/inbox")
 	signInElsewhere("dave")

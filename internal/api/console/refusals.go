@@ -10,18 +10,22 @@ import (
 // refusalLogRows is the length of a page of the log, where a refused intent has a row for each step.
 const refusalLogRows = 100
 
-type refusalsPage struct {
-	Refusals *client.LogReply
-	Span     span
-	Spans    []span
-}
+type refusalsPage struct{ Refusals *client.LogReply }
 
-func listRefusals(v *pageRequest) (err error) {
-	p := refusalsPage{Span: spanNamed(v.Param("span")), Spans: spans}
-	if p.Refusals, err = v.refusals(client.LogRequest{Since: time.Now().Add(-p.Span.length())}); err != nil {
-		return err
+func listRefusals(v *pageRequest) error {
+	f, err := v.filters("/refusals", "agent", "requester", "subject")
+	request := client.LogRequest{Agent: f.Agent, Requester: f.Requester, Subject: f.Subject, Since: f.Since, Until: f.Until}
+	if !f.Any() {
+		request.Since = time.Now().Add(-24 * time.Hour)
 	}
-	return v.show(page{Title: "Refusals", Tab: "refusals", template: "refusals", Data: p})
+	var p refusalsPage
+	if err == nil {
+		p.Refusals, err = v.refusals(request)
+	}
+	if err == nil && len(p.Refusals.Rows) > 0 {
+		f.name(p.Refusals.Rows[0].Subjects)
+	}
+	return v.showForm(page{Title: "Refusals", Tab: "refusals", template: "refusals", Filters: f, Data: p}, err)
 }
 
 // refusals returns a page with one row for each request or intent that was refused, or that a rule stopped half-way.

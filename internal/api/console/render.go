@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"embed"
+	"errors"
 	"fmt"
 	"html/template"
 	"io/fs"
@@ -14,6 +15,8 @@ import (
 	"sync"
 	"time"
 	"unicode"
+
+	"example.com/amends/client"
 )
 
 //go:embed assets pages
@@ -35,26 +38,44 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 
 // A page is what a template is given.
 type page struct {
-	Title string // never an agent's text
-	Tab   string
-	Live  bool // its content follows the ledger. The frame around it always does.
-	Data  any
+	Title   string // never an agent's text
+	Tab     string
+	Live    bool // its content follows the ledger. The frame around it always does.
+	Data    any
+	Filters *filters
+	Problem string // with what was typed. The page then has its form, and nothing that the form asked for.
 
 	Request  *pageRequest
 	Notice   *notice
+	Followed []*intent
 	template string
 }
+
+// Name tells the page from those of other kinds.
+func (p page) Name() string { return p.template }
 
 func (v *pageRequest) show(p page) error {
 	v.render(http.StatusOK, p)
 	return nil
 }
 
-func (v *pageRequest) render(status int, p page) {
-	if p.Request = v; v.login != nil && v.login.Notice != nil && !v.wantsNews() {
-		p.Notice = v.login.Notice
-		v.setNotice(nil)
+// showForm shows a page whose form chooses its content. If what was typed there is at fault, it stays, with the error.
+func (v *pageRequest) showForm(p page, err error) error {
+	if err == nil {
+		return v.show(p)
 	}
+	why, ok := errors.AsType[*client.Error](err)
+	if !ok || why.Status != http.StatusBadRequest && why.Status != http.StatusNotFound {
+		return err
+	}
+	p.Problem, p.Live = sentence(why.Message), false
+	v.render(why.Status, p)
+	return nil
+}
+
+func (v *pageRequest) render(status int, p page) {
+	p.Request = v
+	v.addNotices(&p)
 	var out bytes.Buffer
 	if err := templates()[p.template].ExecuteTemplate(&out, "frame", p); err != nil {
 		why := v.explain(err)

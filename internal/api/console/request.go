@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"example.com/amends/client"
@@ -14,8 +15,12 @@ import (
 	"example.com/amends/internal/base/userjson"
 )
 
-// seenHeader marks a live page's request for news, and gives the viewer and the position that it shows.
-const seenHeader = "Amends-Seen"
+const (
+	// seenHeader marks a live page's request for news, and gives the viewer and the position that it shows.
+	seenHeader = "Amends-Seen"
+	// scriptHeader marks a form that the page's script has sent. That goes to the next page itself, or stays to show an error.
+	scriptHeader = "Amends-Script"
+)
 
 // A pageRequest is one request. Templates see its exported parts.
 type pageRequest struct {
@@ -143,26 +148,15 @@ func address(path string, query url.Values) string {
 
 func (v *pageRequest) wantsNews() bool { return v.r.Header.Get(seenHeader) != "" }
 
-// A notice tells on the next page what came of a form.
-type notice struct {
-	Text     string
-	Intent   string // with its State, and in words what Happened to it
-	State    string
-	Happened string
-	InFlight []client.OpenCall
-}
-
-// done ends a form by sending the browser to a page, so that reloading repeats nothing.
-func (v *pageRequest) done(path string, n notice) error {
-	v.setNotice(&n)
-	http.Redirect(v.w, v.r, localPath(path), http.StatusSeeOther)
-	return nil
-}
-
-func (v *pageRequest) setNotice(n *notice) {
-	if err := v.console.logins.setNotice(v.r.Context(), v.login, n); err != nil {
-		v.console.options.Log.Warn().Err(err).Msg("a page of the console may lack its notice, or repeat it")
+// redirect ends a form by sending the browser to a page, so that reloading repeats nothing.
+func (v *pageRequest) redirect(path string) error {
+	status := http.StatusSeeOther
+	if v.r.Header.Get(scriptHeader) != "" {
+		status = http.StatusNoContent
 	}
+	v.w.Header().Set("Location", localPath(path))
+	v.w.WriteHeader(status)
+	return nil
 }
 
 // problem is the console's own no, in the form of the API's.
@@ -178,20 +172,29 @@ func (v *pageRequest) explain(err error) *client.Error {
 	return &client.Error{Status: http.StatusInternalServerError, Code: "internal", Message: "the console met a fault of its own, and the server's log has the cause"}
 }
 
-type problemPage struct{ Message, Back string }
+type problemPage struct {
+	Message, Back string
+	Typed         []string // in the form, for a browser that has left it
+}
 
 func (v *pageRequest) fail(err error) {
 	why := v.explain(err)
 	p := problemPage{Message: sentence(why.Message), Back: localPath(v.field("back"))}
 	title := "This page cannot be shown"
 	if v.r.Method == http.MethodPost {
-		title = "Nothing was done"
+		title, p.Typed = "Nothing was done", v.typed()
 		switch why.Status {
 		case http.StatusInternalServerError, http.StatusGatewayTimeout:
 			title = "It is not known whether that was done"
 		}
 	}
 	v.render(why.Status, page{Title: title, template: "problem", Data: p})
+}
+
+// typed returns what a person wrote in a posted form.
+func (v *pageRequest) typed() []string {
+	texts := []string{v.field("reason"), v.field("note"), v.field("name"), v.field("result." + v.field("as"))}
+	return slices.DeleteFunc(texts, func(text string) bool { return text == "" })
 }
 
 // sentence makes a sentence of one of the API's messages.

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"net/url"
 	"strings"
 
 	"example.com/amends/client"
@@ -10,6 +11,7 @@ const resourceRows = 100
 
 type resourcePage struct {
 	Name         string
+	Missing      bool // nothing has the name that was typed, and Name is the nearest above it
 	Trail, Below []place
 	NextBelow    string
 	Changes      []change
@@ -25,7 +27,24 @@ type change struct {
 }
 
 func showResource(v *pageRequest) error {
-	p := resourcePage{Name: strings.TrimRight(v.Param("name"), "/")}
+	typed, finder := v.Param("name"), resourceFinder{v: v}
+	name, found := finder.find(typed)
+	if finder.err != nil {
+		return finder.err
+	}
+	if found && name != strings.TrimRight(typed, "/") {
+		return v.redirect(address("/resources", url.Values{"name": {name}}))
+	}
+	p := resourcePage{Name: name, Missing: !found}
+	if found {
+		if err := p.fill(v); err != nil {
+			return err
+		}
+	}
+	return v.show(page{Title: "Resources", Tab: "resources", template: "resources", Data: p})
+}
+
+func (p *resourcePage) fill(v *pageRequest) error {
 	below, err := call[client.ResourcesReply](v, "resources", client.ResourcesRequest{Under: p.Name, After: v.Param("from"), Limit: resourceRows})
 	if err != nil {
 		return err
@@ -33,12 +52,10 @@ func showResource(v *pageRequest) error {
 	for _, name := range below.Resources {
 		p.Below = append(p.Below, place{name, strings.TrimPrefix(name, p.Name+"/")})
 	}
-	if p.NextBelow = below.Next; p.Name != "" {
-		if err := p.addHistory(v); err != nil {
-			return err
-		}
+	if p.NextBelow = below.Next; p.Name == "" {
+		return nil
 	}
-	return v.show(page{Title: "Resources", Tab: "resources", template: "resources", Data: p})
+	return p.addHistory(v)
 }
 
 func (p *resourcePage) addHistory(v *pageRequest) error {

@@ -34,8 +34,33 @@ type shop struct {
 	agent *rig.Agent
 }
 
-func openShop(t *testing.T) *shop {
-	r := rig.Start(t, rig.Options{Authority: authority})
+func openShop(t *testing.T) *shop { return openShopWith(t, rig.Options{Authority: authority}) }
+
+// openCustomersShop has orders, and the op billing.credit, that are about their customers. Each credit asks for approval.
+func openCustomersShop(t *testing.T) *shop {
+	return openShopWith(t, rig.Options{
+		Authority: strings.NewReplacer("may: [", "may: [billing.credit, ", "  rules:\n", "  rules:\n    - {name: credits, ops: [billing.credit], ask: 'true'}\n").Replace(authority) +
+			"collections:\n  orders: {subject: /value/customer}\n",
+		Billing: billing.Options{Capabilities: `
+billing.credit:
+  class: compensable
+  subject: ${{ args.customer }}
+  input: {type: object, properties: {customer: {type: string}, cents: {type: integer}, why: {type: string}, card: {type: string, secret: true}}}
+  call: {method: POST, path: /charges, body: {customer: "${{ args.customer }}", cents: "${{ args.cents }}", ref: "${{ step.key }}"}}
+  timeout: 5m
+  inverse: [{op: billing.refund, args: {charge: "${{ result.id }}"}}]
+`},
+	})
+}
+
+func credit(customer string, cents int) client.Step {
+	return rig.Step("billing.credit", `{"customer":%q,"cents":%d}`, customer, cents)
+}
+
+func short(id string) string { return id[len(id)-8:] }
+
+func openShopWith(t *testing.T, o rig.Options) *shop {
+	r := rig.Start(t, o)
 	r.Billing.SetCustomer(billing.Customer{ID: "c-1042", Name: "Example Ltd", Plan: "starter"})
 	return &shop{r, r.Open(client.OpenSessionRequest{Agent: "support", Requester: "helpdesk", Params: []byte(`{"ticket":"T-5521"}`)})}
 }
@@ -119,7 +144,8 @@ func openBrowser(t testing.TB, origin string) *browser {
 	allocator, free := chromedp.NewExecAllocator(context.Background(), options...)
 	b := &browser{t: t, origin: origin}
 	ctx, closeTab := chromedp.NewContext(allocator, chromedp.WithListener(func(event any) {
-		if sent, ok := event.(*network.EventRequestWillBeSent); ok && !strings.HasPrefix(sent.Request.URL, origin+"/") {
+		if sent, ok := event.(*network.EventRequestWillBeSent); ok && !strings.HasPrefix(sent.Request.URL, origin+"/") &&
+			!strings.HasPrefix(sent.Request.URL, "data:image/svg+xml") { // the browser's own icons in a date field
 			b.fault("a request for " + sent.Request.URL)
 		}
 	}))
@@ -201,6 +227,40 @@ func (b *browser) leave(action chromedp.Action[chromedp.Void]) {
 	run(b, chromedp.Evaluate[bool]("window.left = true"))
 	run(b, action)
 	b.await(`!window.left && document.readyState == "complete"`)
+}
+
+// pressInVain clicks a button whose form fails, and returns the error that the page then shows in place.
+func (b *browser) pressInVain(selector string) string {
+	b.t.Helper()
+	b.settle()
+	run(b, chromedp.Evaluate[bool](`document.querySelector(".failed")?.remove(), window.stays = true`))
+	run(b, chromedp.Click(chromedp.CSS(selector)))
+	b.await(`window.stays && document.querySelector(".failed") && !document.querySelector("[aria-busy]")`)
+	return b.text(".failed")
+}
+
+// sleep keeps the page from getting news, as in the background or on a sleeping laptop.
+func (b *browser) sleep() {
+	run(b, chromedp.Evaluate[bool](`(send => window.fetch = (to, how) => how.method ? send(to, how) : new Promise(() => {}))(fetch.bind(window)), true`))
+}
+
+func (b *browser) value(selector string) string {
+	b.t.Helper()
+	return run(b, chromedp.Evaluate[string](fmt.Sprintf("document.querySelector(%q).value", selector)))
+}
+
+// ids returns those of the elements that match.
+func (b *browser) ids(selector string) []string {
+	b.t.Helper()
+	return run(b, chromedp.Evaluate[[]string](fmt.Sprintf("[...document.querySelectorAll(%q)].map(e => e.id)", selector)))
+}
+
+// focusIs checks where the keyboard is, and that it can be seen there.
+func (b *browser) focusIs(selector string) {
+	b.t.Helper()
+	if !b.holds(fmt.Sprintf(`(e => e.matches(%q) && (r => r.bottom > 0 && r.top < innerHeight)(e.getBoundingClientRect()))(document.activeElement)`, selector)) {
+		b.t.Fatalf("the focus is not in sight on %s, but on %s", selector, run(b, chromedp.Evaluate[string]("document.activeElement.outerHTML.slice(0, 200)")))
+	}
 }
 
 func (b *browser) write(selector, text string) {

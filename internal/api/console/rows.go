@@ -33,6 +33,8 @@ func (v *pageRequest) gridsOf(r *client.Receipt, n int) (grids []grid) {
 	path, query := "/intents/"+r.ID, url.Values{}
 	if r.DryRun {
 		path, query = v.r.URL.Path, v.r.URL.Query()
+	} else if back := v.inboxBehind(); back != "" {
+		query.Set("back", back)
 	}
 	for i, t := range r.Steps[n-1].Tables {
 		g := grid{Grid: render.GridOf(t), ID: fmt.Sprintf("rows-%s-%d-%d", r.ID, n, i)}

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 
 	"example.com/amends/client"
@@ -13,7 +13,7 @@ import (
 )
 
 func listSavepoints(v *pageRequest) error {
-	reply, err := call[client.SavepointsReply](v, "savepoints", client.SavepointsRequest{After: v.Param("after"), Limit: listRows})
+	reply, err := call[client.SavepointsReply](v, "savepoints", client.SavepointsRequest{NewestFirst: true, After: v.Param("after"), Limit: listRows})
 	if err != nil {
 		return err
 	}
@@ -28,11 +28,19 @@ func createSavepoint(v *pageRequest) error {
 	return v.done("/savepoints", notice{Text: fmt.Sprintf("The savepoint “%s” is at position %d.", s.Name, s.Position)})
 }
 
-// An undoChoice is what to take back: one of Intent, Session and Savepoint.
-type undoChoice struct{ Intent, Session, Savepoint, OnConflict string }
+// An undoChoice is what to take back: one of Intent, Session and Savepoint, or else what passes the filters.
+type undoChoice struct {
+	Intent, Savepoint, OnConflict string
+	*filters
+}
 
-func (v *pageRequest) undoChoice() undoChoice {
-	return undoChoice{v.Param("intent"), v.Param("session"), v.Param("savepoint"), cmp.Or(v.Param("on_conflict"), "refuse")}
+func (v *pageRequest) undoChoice() (undoChoice, error) {
+	f, err := v.filters("/undo", "intent", "session", "subject", "requester")
+	c := undoChoice{typedID(v.Param("intent")), v.Param("savepoint"), cmp.Or(v.Param("on_conflict"), rules.OnConflictRefuse), f}
+	if err == nil && f.Any() == (c.Savepoint != "") {
+		err = problem(http.StatusBadRequest, "An undo starts from the page of an intent or a session, from a filtered list of intents, or from the list of savepoints.")
+	}
+	return c, err
 }
 
 // takeBack sends q for what was chosen.
@@ -43,6 +51,7 @@ func (v *pageRequest) takeBack(c undoChoice, q client.UndoRequest) (*client.Rece
 		})
 	}
 	q.Intent, q.Session, q.OnConflict, q.Wait = c.Intent, c.Session, c.OnConflict, formWait
+	q.Subject, q.Requester, q.Since, q.Until = c.Subject, c.Requester, c.Since, c.Until
 	return call[client.Receipt](v, "undo", q)
 }
 
@@ -53,9 +62,9 @@ type undoPage struct {
 }
 
 func previewUndo(v *pageRequest) error {
-	c := v.undoChoice()
-	if c.Intent+c.Session+c.Savepoint == "" {
-		return problem(http.StatusBadRequest, "An undo starts from the page of an intent or a session, or from the list of savepoints.")
+	c, err := v.undoChoice()
+	if err != nil {
+		return err
 	}
 	r, err := v.takeBack(c, client.UndoRequest{DryRun: true, Rows: v.rowsPage()})
 	if err != nil {
@@ -66,7 +75,11 @@ func previewUndo(v *pageRequest) error {
 
 // undo runs only what the preview showed. If more has happened since, it shows a new one.
 func undo(v *pageRequest) error {
-	c, hash := v.undoChoice(), v.field("digest")
+	c, err := v.undoChoice()
+	if err != nil {
+		return err
+	}
+	hash := v.field("digest")
 	if hash == "" {
 		return problem(http.StatusBadRequest, "An undo is confirmed from its preview.")
 	}
@@ -76,10 +89,11 @@ func undo(v *pageRequest) error {
 	}
 	if r.Refusal != nil && r.Refusal.Code == rules.CodePlanChanged {
 		return v.done((&undoPage{Choice: c}).Address(c.OnConflict), notice{
-			Text: "Nothing was done, because things have changed since that preview. This is the new one. To hold things still, halt first.",
+			Text:  "Nothing was done, because things have changed since that preview. This is the new one. To hold things still, halt first.",
+			Typed: v.field("note"),
 		})
 	}
-	return v.follow(r.ID)
+	return v.redirect("/intents/" + r.ID)
 }
 
 // Forceable reports whether force can override every conflict.
@@ -94,11 +108,9 @@ func (p *undoPage) Unreachable() bool {
 
 // Address returns that of the same preview, for a way to treat conflicts.
 func (p *undoPage) Address(onConflict string) string {
-	query := url.Values{"on_conflict": {onConflict}}
-	for name, value := range map[string]string{"intent": p.Choice.Intent, "session": p.Choice.Session, "savepoint": p.Choice.Savepoint} {
-		if value != "" {
-			query.Set(name, value)
-		}
+	query := maps.Clone(p.Choice.Typed)
+	if query.Set("on_conflict", onConflict); p.Choice.Savepoint != "" {
+		query.Set("savepoint", p.Choice.Savepoint)
 	}
 	return address("/undo", query)
 }

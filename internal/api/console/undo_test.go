@@ -22,10 +22,11 @@ func TestAnUndoOverwritesOnlyWhatItsPageShowed(t *testing.T) {
 
 	s.do(client.StateCommitted, "", patch("1", `{"address":"Elm Road"}`))
 	equal(t, "a form without a hash", v.post(page).status, 400)
-	equal(t, "the old preview leads to", v.post(page, "digest", old.hidden(t, "digest"), "key", old.hidden(t, "key")).header.Get("Location"), page)
+	equal(t, "the old preview leads to", v.post(page, "digest", old.hidden(t, "digest"), "key", old.hidden(t, "key"), "note", "wrong <order>").header.Get("Location"), page)
 	contains(t, s.Records("orders")["orders/1"], "Elm Road")
 	fresh := v.get(page)
 	contains(t, fresh.body, "things have changed", "Elm Road")
+	equal(t, "the reason in the new preview", fresh.hidden(t, "note"), "wrong <order>")
 	s.Await(client.StateCommitted, strings.TrimPrefix(v.post(page, "digest", fresh.hidden(t, "digest")).header.Get("Location"), "/intents/"))
 	equal(t, "the order", s.Records("orders")["orders/1"], `{"status":"new","address":"Ash Road"}`)
 }

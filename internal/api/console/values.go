@@ -45,6 +45,18 @@ func fieldsOf(value []byte) (fields []field) {
 	return fields
 }
 
+// brief writes a call's arguments for one line of a list.
+func brief(args []byte) string {
+	if userjson.IsOmitted(args) {
+		return "…"
+	}
+	var parts []string
+	for _, f := range fieldsOf(args) {
+		parts = append(parts, strings.TrimSpace(f.Name+" "+f.Value))
+	}
+	return strings.Join(parts, ", ")
+}
+
 // A difference is what differs between two values, field by field.
 type difference struct {
 	Title string

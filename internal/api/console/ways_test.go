@@ -62,10 +62,13 @@ func (s *shop) choose(b *browser, id, as, result string) {
 			b.write(way+" textarea", result)
 			words += result
 		}
-		b.press("[value=resolve]")
-		return !strings.Contains(b.text("main"), "may still land, for")
+		b.settle()
+		run(b, chromedp.Evaluate[bool]("window.left = true"))
+		run(b, chromedp.Click(chromedp.CSS("[value=resolve]")))
+		b.await(`document.querySelector(".failed") || !window.left && document.readyState == "complete"`)
+		return !strings.Contains(b.text(".failed"), "may still land, for")
 	})
-	equal(s.T, "the title", b.text("h1")[:6], "Intent")
+	equal(s.T, "the error", b.text(".failed"), "nothing")
 	_, err := s.Operator.Show(s.T.Context(), client.ShowRequest{Intent: id, Wait: client.Wait(rig.Patience)})
 	s.Check(err)
 

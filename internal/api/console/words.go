@@ -4,13 +4,18 @@ import (
 	"cmp"
 	"fmt"
 	"html/template"
+	"slices"
 	"strings"
 	"time"
 
 	"example.com/amends/client"
 	"example.com/amends/internal/cli/render"
+	"example.com/amends/internal/core/authority"
 	"example.com/amends/internal/core/rules"
 )
+
+// shortIDBytes is how much of its end stands for an id.
+const shortIDBytes = 8
 
 // functions are what templates may call. None returns template.HTML, so all that they give is escaped.
 var functions = template.FuncMap{
@@ -23,9 +28,12 @@ var functions = template.FuncMap{
 	"when":    when,
 	"instant": func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 	"clock":   func(t time.Time) string { return t.UTC().Format("15:04:05.000") },
-	"short":   func(id string) string { return "…" + id[max(0, len(id)-8):] },
+	"short":   func(id string) string { return "…" + id[max(0, len(id)-shortIDBytes):] },
 	"value":   showValue,
 	"fields":  fieldsOf,
+	"brief":   brief,
+	"rule":    ruleOf,
+	"subject": func(s client.Subject) string { return cmp.Or(s.ID, s.Ref) },
 	"scope":   scopeOf,
 	"minus":   func(a, b int) int { return a - b },
 }
@@ -62,6 +70,21 @@ func eventOf(m client.Moment) string {
 	}
 	return what
 }
+
+// ruleOf names the rule behind a refusal, and never passes off a check of Amends' own as one that somebody wrote.
+func ruleOf(f *client.Failure) string {
+	why, own := rules.WhyAsked(f.Rule)
+	switch {
+	case !own:
+		return "built-in check: " + why
+	case f.Rule == "" || !slices.Contains(policyCodes, f.Code):
+		return "built-in check: " + words(cmp.Or(f.Rule, f.Code))
+	}
+	return "rule " + f.Rule
+}
+
+// policyCodes are those of the refusals that a grant, a rule or a budget gives.
+var policyCodes = []string{authority.CodeAuthority, authority.CodeBudget, rules.CodeDenied, rules.CodeExpired}
 
 // scopeOf names what a halt covers.
 func scopeOf(h client.Halt) string {

@@ -14,9 +14,13 @@ const viewer = document.body.dataset.viewer;
 let position = document.body.dataset.position;
 let latest = null; // the newest page, while some of it has yet to be brought over
 
+// onRow reports whether the focus is on a row's one link, which a new copy of the row has too.
+const onRow = (element) => element.querySelector(".whole") === document.activeElement;
+
 function inUse(element) {
   const selection = getSelection();
-  return element.contains(document.activeElement) ||
+  return (element.contains(document.activeElement) && !onRow(element)) ||
+    [...element.querySelectorAll("input:not([type=hidden])")].some((input) => input.value !== input.defaultValue) ||
     (!selection.isCollapsed && selection.containsNode(element, true)) ||
     element.matches("details[open]");
 }
@@ -24,11 +28,13 @@ function inUse(element) {
 function retire(element) {
   if (element.classList.contains("retired")) return;
   element.classList.add("retired");
+  const pressable = element.contains(document.activeElement) && document.activeElement.matches("button");
   for (const button of element.querySelectorAll("button")) button.disabled = true;
   const reload = Object.assign(document.createElement("a"), { href: location.pathname + location.search, textContent: "Reload" });
   const line = element.querySelector(".fine[role=status]");
   line.style.minHeight = `${line.getBoundingClientRect().height}px`; // so that nothing below it moves
   line.replaceChildren("This has changed, or was answered elsewhere. ", reload);
+  if (pressable) reload.focus({ preventScroll: true }); // a disabled button would drop the focus
 }
 
 // update returns whether the region now matches the fresh one.
@@ -42,11 +48,14 @@ function update(region, fresh) {
       if (!next || next.dataset.question !== child.dataset.question && !("sending" in next.dataset)) retire(child);
     } else if (next?.isEqualNode(child)) {
       // Nothing is new.
-    } else if (inUse(child)) {
+    } else if (inUse(child) || !next && onRow(child)) {
+      if (!next) child.classList.add("gone");
       complete = false;
     } else if (next) {
       const copy = next.cloneNode(true);
+      const focused = onRow(child);
       child.replaceWith(copy);
+      if (focused) copy.querySelector(".whole").focus({ preventScroll: true });
       kept.set(copy.id, copy);
       continue;
     } else {
@@ -80,9 +89,10 @@ function bringOver(page) {
 
 // poll returns why the page can no longer follow, or "".
 async function poll() {
+  const followed = [...document.querySelectorAll("#followed > *")].map((notice) => notice.dataset.intent);
   // A page that does not follow the ledger still needs the frame, which every page has.
   const response = await fetch(follows ? location.href : "/halt", {
-    headers: { "Amends-Seen": `${viewer} ${position}` },
+    headers: { "Amends-Seen": `${viewer} ${position}`, "Amends-Followed": followed.join(" ") },
     signal: AbortSignal.timeout(timeoutMs),
   });
   if (!response.ok) throw new Error(`status ${response.status}`);

@@ -54,12 +54,15 @@ document.addEventListener("keydown", (event) => {
 }, true);
 
 // A form is sent once, however often its button is pressed while the answer is on its way.
-document.addEventListener("submit", (event) => {
+document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (form.method !== "post") return;
-  if (form.ariaBusy) event.preventDefault();
+  const inPlace = "back" in form.elements; // all but signing in and out
+  if (form.ariaBusy || inPlace) event.preventDefault();
+  if (form.ariaBusy) return;
   form.ariaBusy = "true";
-  setTimeout(() => form.ariaBusy = null, 10000); // the person may have stopped the page from loading
+  if (inPlace && !await sendInPlace(form, event.submitter)) form.ariaBusy = null;
+  else setTimeout(() => form.ariaBusy = null, 10000); // the person may have stopped the page from loading
 });
 
 addEventListener("DOMContentLoaded", holdAll);
