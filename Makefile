@@ -28,8 +28,9 @@ clean:
 	rm -rf bin dist
 
 # Five-step intents beside Restate, DBOS and Temporal. docs/reference/performance.md says what it needs.
+# WITHOUT names the rows to leave out, as in `make bench WITHOUT=temporal`.
 bench: build
-	cd internal/test/bench && AMENDS_BIN=$(CURDIR)/bin/amends go run ./cmd/rounds
+	cd internal/test/bench && AMENDS_BIN=$(CURDIR)/bin/amends go run ./cmd/rounds -without "$(WITHOUT)"
 
 # What one tool call costs from each SDK, beside DBOS.
 bench-sdks: build

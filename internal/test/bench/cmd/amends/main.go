@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -50,8 +51,13 @@ agents:
 
 type object = map[string]any
 
-// issue calls a verb that returns a token, and its session if it has one.
-func issue(url, operator, verb string, request object) (reply struct{ Session, Token string }) {
+// An answer has what this program needs of any verb's reply.
+type answer struct {
+	Session, Token string
+	Position       uint64
+}
+
+func issue(url, operator, verb string, request object) (reply answer) {
 	body, err := json.Marshal(request)
 	load.Must(err)
 	req, err := http.NewRequest(http.MethodPost, url+"/v1/"+verb, bytes.NewReader(body))
@@ -98,6 +104,8 @@ func main() {
 	httpURL := flag.String("http", "", "HTTP URL of the server (required)")
 	natsURL := flag.String("nats", "", "NATS URL of the server (required)")
 	tokenFile := flag.String("token", "", "the server's operator.token (required)")
+	subscriber := flag.Bool("subscriber", false, "attach a subscriber")
+	typescript := flag.Bool("typescript", false, "run open intents through the TypeScript SDK")
 	flag.Parse()
 	if *printConfig {
 		fmt.Print(config)
@@ -109,6 +117,15 @@ func main() {
 	token, err := os.ReadFile(*tokenFile)
 	load.Must(err)
 	operator := strings.TrimSpace(string(token))
+	if *typescript {
+		runThroughSDK(*httpURL, operator)
+		return
+	}
+	var commits atomic.Int64
+	if *subscriber {
+		await := subscribe(*natsURL, issue(*httpURL, operator, "token.create", object{"name": "subscriber", "role": "subscriber"}).Token)
+		load.CatchUp = func() { await(issue(*httpURL, operator, "status", object{}).Position, commits.Load()) }
+	}
 
 	work := issue(*httpURL, operator, "token.create", object{"name": "work", "role": "service"})
 	service := connect(*natsURL, "work", work.Token)
@@ -131,10 +148,19 @@ func main() {
 		err = json.Unmarshal(m.Data, &receipt)
 		switch receipt.State {
 		case "committed":
-			return "completed", err
+			commits.Add(1)
 		case "compensated":
-			return "compensated", err
+		default:
+			return "", fmt.Errorf("unexpected reply %s", m.Data)
 		}
-		return "", fmt.Errorf("unexpected reply %s", m.Data)
+		return outcome(receipt.State), err
 	})
+}
+
+// outcome gives an intent's state in the words of the workload.
+func outcome(state string) string {
+	if state == "committed" {
+		return "completed"
+	}
+	return state
 }

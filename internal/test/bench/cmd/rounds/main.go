@@ -24,13 +24,17 @@ type cell struct {
 
 func main() {
 	rounds := flag.Int("rounds", 5, "how often each peer runs")
-	peers := flag.String("peers", "amends restate dbos-postgres temporal", "the peers, as run-peer.sh names them")
+	peers := flag.String("peers", "amends amends-subscriber amends-typescript restate dbos-postgres temporal", "the peers, as run-peer.sh names them")
+	without := flag.String("without", "", "those of them to leave out")
 	flag.Parse()
 
 	var order []cell
 	results := map[cell][]load.Result{}
 	for round := 1; round <= *rounds; round++ {
 		for peer := range strings.FieldsSeq(*peers) {
+			if slices.Contains(strings.Fields(*without), peer) {
+				continue
+			}
 			log.Printf("round %d of %d: %s", round, *rounds, peer)
 			for _, r := range run(peer) {
 				c := cell{r.Peer, r.Variant, r.Concurrency}
@@ -42,7 +46,7 @@ func main() {
 		}
 	}
 	slices.SortStableFunc(order, func(a, b cell) int { return strings.Compare(a.name(), b.name()) })
-	fmt.Println("| workload | peer | intents/s | p50 ms | p99 ms | CPU ms each | MB with driver | other load, cores |\n|---|---|--:|--:|--:|--:|--:|--:|")
+	fmt.Println("| workload | peer | intents/s | p50 ms | p99 ms | CPU ms each | MB with driver | other load, cores | catching up, s |\n|---|---|--:|--:|--:|--:|--:|--:|--:|")
 	for _, c := range order {
 		median := func(of func(load.Result) float64) float64 {
 			var values []float64
@@ -51,10 +55,11 @@ func main() {
 			}
 			return load.Median(values)
 		}
-		fmt.Printf("| %s | %s | %.0f | %.1f | %.1f | %.2f | %.0f | %.2f |\n", c.name(), c.Peer,
+		fmt.Printf("| %s | %s | %.0f | %.1f | %.1f | %.2f | %.0f | %.2f | %.1f |\n", c.name(), c.Peer,
 			median(func(r load.Result) float64 { return r.SagasPerS }), median(func(r load.Result) float64 { return r.P50 }),
 			median(func(r load.Result) float64 { return r.P99 }), median(func(r load.Result) float64 { return r.CPU }),
-			median(func(r load.Result) float64 { return float64(r.PSS) }), median(func(r load.Result) float64 { return r.OtherCores }))
+			median(func(r load.Result) float64 { return float64(r.PSS) }), median(func(r load.Result) float64 { return r.OtherCores }),
+			median(func(r load.Result) float64 { return r.CatchUp }))
 	}
 }
 

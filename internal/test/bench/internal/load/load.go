@@ -26,6 +26,9 @@ var (
 	serverPID = flag.Int("pid", 0, "server process to include, with its children, in CPU and memory")
 )
 
+// CatchUp waits for work that follows the sagas. That counts towards their CPU, and not their time.
+var CatchUp = func() {}
+
 // Submit starts one saga and waits for its result.
 type Submit func(context.Context, Input) (string, error)
 
@@ -45,6 +48,7 @@ type Result struct {
 	PSS           int     `json:"pss_mb"`
 	Processes     int     `json:"processes"`
 	OtherCores    float64 `json:"other_cores"` // noise: CPU used by everything else
+	CatchUp       float64 `json:"catch_up_s"`
 }
 
 // Run warms up, measures, verifies and prints one JSON line. Flags must have
@@ -60,13 +64,16 @@ func Run(peer string, submit Submit) {
 	Must(err)
 	_, _, err = verify(len(warm), *fail)
 	Must(err)
+	CatchUp()
 
 	cpuBefore, busyBefore, start := cpuMillis(processes(*serverPID)), busyMillis(), time.Now()
 	lat, err := drive(submit, *count, *limit)
 	Must(err)
-	elapsed, pids := time.Since(start), processes(*serverPID)
+	elapsed := time.Since(start)
+	CatchUp()
+	catchUp, pids := time.Since(start)-elapsed, processes(*serverPID)
 	cpu := cpuMillis(pids) - cpuBefore
-	otherCores := max(0, busyMillis()-busyBefore-cpu) / (elapsed.Seconds() * 1000)
+	otherCores := max(0, busyMillis()-busyBefore-cpu) / ((elapsed + catchUp).Seconds() * 1000)
 	stepCalls, undoCalls, err := verify(len(lat), *fail)
 	Must(err)
 
@@ -79,7 +86,7 @@ func Run(peer string, submit Submit) {
 	Must(json.NewEncoder(os.Stdout).Encode(Result{
 		peer, variant, *clients, round(n / elapsed.Seconds()),
 		percentile(lat, 0.50), percentile(lat, 0.99),
-		len(lat), stepCalls, undoCalls, round(cpu / n), rss, pss, len(pids), round(otherCores),
+		len(lat), stepCalls, undoCalls, round(cpu / n), rss, pss, len(pids), round(otherCores), round(catchUp.Seconds()),
 	}))
 }
 
