@@ -220,6 +220,16 @@ func TestPlansAgreeWithMsgpack(t *testing.T) {
 		Names map[string]string `json:"names,omitempty"`
 	}
 	values := []any{&inside{Self: &inside{Names: map[string]string{"a": "b"}}}, &Frame{}, &Frame{Events: []byte{}}, &Summary{Resources: []string{}}}
+	var many []reflect.StructField // as an intent's row has
+	for i := range 100 {
+		many = append(many, reflect.StructField{Name: fmt.Sprint("F", i), Type: reflect.TypeFor[int]()})
+	}
+	wide := reflect.New(reflect.StructOf(many))
+	wide.Elem().Field(99).SetInt(1)
+	if p, _ := planOf(wide.Interface()); p == nil {
+		t.Error("a struct of 100 fields has no plan")
+	}
+	values = append(values, wide.Interface())
 	for _, kind := range Kinds() {
 		for seed := range uint64(50) {
 			random := rand.New(rand.NewPCG(seed, 0))

@@ -3,7 +3,6 @@ package events
 import (
 	"cmp"
 	"encoding"
-	"math/bits"
 	"reflect"
 	"slices"
 	"strings"
@@ -173,7 +172,7 @@ func structPlan(t reflect.Type, outer []reflect.Type) *plan {
 			continue
 		}
 		next := field{newPlan(f.Type, outer), cmp.Or(name, f.Name), f.Index, strings.Contains(options, "omitempty")}
-		if next.plan == nil || all.find([]byte(next.name), 0) >= 0 || len(all) == 64 {
+		if next.plan == nil || all.find([]byte(next.name), 0) >= 0 {
 			return nil
 		}
 		all = append(all, next)
@@ -181,24 +180,27 @@ func structPlan(t reflect.Type, outer []reflect.Type) *plan {
 	if reflect.PointerTo(t).Implements(reflect.TypeFor[zeroer]()) {
 		return &plan{all.encode, all.decode, func(v reflect.Value) bool { return v.Addr().Interface().(zeroer).IsZero() }}
 	}
-	return &plan{all.encode, all.decode, func(v reflect.Value) bool { return all.present(v) == 0 }}
+	return &plan{all.encode, all.decode, func(v reflect.Value) bool { return len(all.present(v, make([]*field, 0, fieldsUsual))) == 0 }}
 }
 
-// present has a bit for each field that is not left out.
-func (all fields) present(v reflect.Value) (set uint64) {
+// fieldsUsual is how many fields of a value are listed without an allocation.
+const fieldsUsual = 32
+
+// present appends the fields that are not left out.
+func (all fields) present(v reflect.Value, kept []*field) []*field {
 	for i := range all {
 		if f := &all[i]; !f.optional || !f.empty(v.FieldByIndex(f.index)) {
-			set |= 1 << i
+			kept = append(kept, f)
 		}
 	}
-	return set
+	return kept
 }
 
 func (all fields) encode(e *encoder, v reflect.Value) error {
-	set := all.present(v)
-	err := e.EncodeMapLen(bits.OnesCount64(set))
-	for ; set != 0 && err == nil; set &= set - 1 {
-		f := &all[bits.TrailingZeros64(set)]
+	kept := all.present(v, make([]*field, 0, fieldsUsual))
+	err := e.EncodeMapLen(len(kept))
+	for i := 0; i < len(kept) && err == nil; i++ {
+		f := kept[i]
 		if err = e.EncodeString(f.name); err == nil {
 			err = f.encode(e, v.FieldByIndex(f.index))
 		}
