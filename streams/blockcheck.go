@@ -70,11 +70,8 @@ func checkNewestBlocks(dir string, log zerolog.Logger) (unloadable map[string]er
 		if err != nil || !stream.IsDir() {
 			continue
 		}
-		s, blocks := newBlockChecker(dir, stream.Name(), log), tailBlocks
-		if s.atRest = true; s.keepIn != "" && !s.indexed() {
-			blocks = math.MaxInt
-		}
-		switch damage := s.back(0, blocks); {
+		s := newBlockChecker(dir, stream.Name(), log)
+		switch damage := s.beforeLoad(); {
 		case damage == nil:
 		case errors.Is(damage, events.ErrDamaged) && strings.HasPrefix(stream.Name(), FeedStream("")):
 			log.Warn().Str("stream", stream.Name()).Msg("the stream is corrupt, and will be rebuilt when it is next read")
@@ -87,6 +84,17 @@ func checkNewestBlocks(dir string, log zerolog.Logger) (unloadable map[string]er
 		}
 	}
 	return unloadable, err
+}
+
+func (s *blockChecker) beforeLoad() error {
+	if err := s.expandNewest(); err != nil {
+		return err
+	}
+	blocks := tailBlocks
+	if s.atRest = true; !s.indexed() {
+		blocks = math.MaxInt
+	}
+	return s.back(0, blocks)
 }
 
 func putBack(dir string) error {
@@ -146,6 +154,9 @@ func (s *blockChecker) back(seq uint64, blocksMax int) error {
 			continue
 		}
 		data, err := os.ReadFile(s.path(block))
+		if err == nil {
+			data, _, err = expand(s.path(block), data)
+		}
 		if err == nil && (s.atRest || block != blocks[len(blocks)-1]) {
 			err = s.keepIfDamaged(block, data)
 		}
@@ -190,14 +201,6 @@ func (b blockDir) list() (blocks []int, err error) {
 // checkBlock returns the block's first sequence, or the largest number if it has none.
 func (s *blockChecker) checkBlock(path string, data []byte) (first uint64, err error) {
 	first = math.MaxUint64
-	var compression server.CompressionInfo
-	header, err := compression.UnmarshalMetadata(data)
-	if header > 0 {
-		data, err = compression.Algorithm.Decompress(data[header:])
-	}
-	if err != nil {
-		return first, fmt.Errorf("%w: the compressed block %s is corrupt", events.ErrDamaged, path)
-	}
 	for last := uint64(0); err == nil && len(data) >= recordBytesMin; {
 		length, word := int(binary.LittleEndian.Uint32(data)&recordLengthMask), binary.LittleEndian.Uint64(data[4:])
 		if length < recordBytesMin || length > len(data) {

@@ -70,7 +70,7 @@ func (s *blockChecker) keepIfDamaged(block int, data []byte) error {
 	if s.keepIn == "" {
 		return nil
 	}
-	sound := soundBytes(data, checksumFor(fmt.Sprintf("%s-%d", filepath.Base(s.dir), block)))
+	sound := soundBytes(data, s.checksum(block))
 	if sound == len(data) {
 		return nil
 	}

@@ -89,6 +89,9 @@ func (f *blockFiles) lost() string {
 		return "is missing, with the file " + f.path(f.block)
 	case err != nil: // a write will say what is wrong
 	case info.Size() < f.size:
+		if _, err := os.Stat(f.path(f.block + 1)); err == nil { // it is full, and was compressed
+			break
+		}
 		return fmt.Sprintf("is missing: %s was cut from %d bytes to %d", f.path(f.block), f.size, info.Size())
 	default:
 		f.size = info.Size()

@@ -21,7 +21,8 @@ type fault func(t *testing.T, dir, mark string)
 func editBlock(edit func(block []byte, at int) []byte) fault {
 	return func(t *testing.T, dir, mark string) {
 		path := filepath.Join(dir, "msgs", "1.blk")
-		block := expect.Must(os.ReadFile(path))
+		block, _, err := expand(path, expect.Must(os.ReadFile(path))) // as if it was damaged before it was compressed, or never was
+		expect.OK(t, err)
 		expect.OK(t, os.WriteFile(path, edit(block, bytes.Index(block, []byte(mark))), 0o600))
 	}
 }

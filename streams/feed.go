@@ -89,11 +89,9 @@ func (s *Store) Feed(ctx context.Context, tenant string) (*Feed, error) {
 }
 
 // config keeps the marks of a stream's metadata.
-//
-// JetStream compresses each block when it is full.
 func (f *Feed) config(maxAge time.Duration, marks map[string]string) jetstream.StreamConfig {
 	c := permanent(f.source.name, f.prefix+">", "Amends events, as CloudEvents JSON in ledger order")
-	c.PersistMode, c.MaxAge, c.Compression, c.Metadata = jetstream.AsyncPersistMode, maxAge, jetstream.S2Compression, map[string]string{}
+	c.PersistMode, c.MaxAge, c.Compression, c.Metadata = jetstream.AsyncPersistMode, maxAge, compression(f.source.js), map[string]string{}
 	if marks[trimmedKey] != "" || maxAge > 0 {
 		c.Metadata[trimmedKey] = "true"
 	}

@@ -59,6 +59,7 @@ func (s *Store) Ledger(ctx context.Context, tenant, headPath string) (*Ledger, e
 		disk: s.disk, writeError: s.writeError, waitMax: storageWaitMax, tail: newTail(),
 	}
 	config := permanent(LedgerStream(tenant), l.subject, "Amends commit log: hash-chained msgpack frames")
+	config.Compression = compression(js)
 	if l.frames, err = openSource(ctx, js, config, saved.Seq == 0); err != nil {
 		return nil, l.explain(1, err)
 	}

@@ -189,6 +189,9 @@ func (t *Tenant) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := t.ledger.Compress(ctx); err != nil {
+		t.log.Warn().Err(err).Msg("the ledger is not compressed; that is tried again at the next start")
+	}
 	feed, err := t.options.Streams.Feed(ctx, t.options.Name)
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/rs/zerolog"
 
 	"example.com/amends/client"
@@ -49,12 +50,17 @@ func wantStopped(r *rig.Rig, agent *rig.Agent, words ...string) {
 	equal(t, "the charges sent", r.Billing.Requests(billing.PostCharge), charges)
 }
 
-// storedFrames returns a ledger's first block file, and where in it each frame
+// storedFrames returns a ledger's first block file, uncompressed, and where in it each frame
 // begins and the last ends. A record of JetStream's begins with its length.
 func storedFrames(r *rig.Rig) (path string, block []byte, starts []int) {
 	path = filepath.Join(r.StreamDir(ledgerOfDefault), "msgs", "1.blk")
 	block, err := os.ReadFile(path)
 	r.Check(err)
+	var compression server.CompressionInfo
+	if header, _ := compression.UnmarshalMetadata(block); header > 0 {
+		block, err = compression.Algorithm.Decompress(block[header:])
+		r.Check(err)
+	}
 	for at := 0; at < len(block); at += int(binary.LittleEndian.Uint32(block[at:]) & (1<<31 - 1)) {
 		starts = append(starts, at)
 	}
