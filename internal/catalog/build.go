@@ -142,6 +142,7 @@ func (r *compiler) capability(op, name string, t *Target, s spec.Capability) *Ca
 	}
 	var marked []string
 	c.Input, c.schema, marked = r.input(at.Key("input"), s.Input, nil)
+	c.plain = plainOf(c.Input)
 	c.setSecret(slices.Concat(marked, s.Secret))
 	for i, resource := range s.Resources {
 		at := at.Key("resources").Index(i)

@@ -134,6 +134,7 @@ type Capability struct {
 
 	function  *spec.Function // set if a process declared it
 	schema    *jsonschema.Schema
+	plain     *plainSchema
 	secret    []place  // Secret, split
 	naming    []string // built in: the arguments that its resources are made from
 	resources []resourceName

@@ -36,6 +36,7 @@ func (c *Catalog) addFunction(r *compiler, op string, t *Target, s spec.Capabili
 	undo := *tool
 	var marked, undoMarked []string
 	tool.Input, tool.schema, marked = r.input(at.Key("input"), s.Input, anyPatterns)
+	tool.plain = plainOf(tool.Input)
 	for _, pointer := range s.Secret {
 		if rest, ok := strings.CutPrefix(pointer, "/before"); ok {
 			marked = append(marked, "/after/"+StateName+rest)

@@ -59,6 +59,9 @@ func (c *Capability) Faults(args []byte, bound []string) []diag.Fault {
 	if len(args) == 0 {
 		args = []byte("{}")
 	}
+	if len(bound) == 0 && c.plain.accepts(args) {
+		return nil
+	}
 	value, err := decodeValue(args)
 	if err != nil {
 		return []diag.Fault{{Message: "cannot be read: " + err.Error()}}
