@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"slices"
 	"strings"
 
 	"example.com/amends/events"
@@ -58,7 +57,6 @@ type Machine struct {
 	held       bool // see StartEpoch.Held
 	epochBegan events.Time
 	hosted     map[string]bool // the ops of the connected processes
-	assigned   []Task
 }
 
 // NewMachine continues from a State that is at the given position. It passes
@@ -80,12 +78,6 @@ func (m *Machine) Drain() { m.draining = true }
 
 // Busy returns how many reads, calls and look-ups are under way.
 func (m *Machine) Busy() int { return m.scheduler.busy }
-
-// Assigned returns the kinds of task that were handed out since it was last called.
-func (m *Machine) Assigned() (tasks []Task) {
-	tasks, m.assigned = m.assigned, nil
-	return tasks
-}
 
 // Do decides a command and applies its events. After an error the Machine is
 // unusable, and none of the events since the last frame may be stored.
@@ -249,9 +241,6 @@ func (m *Machine) track(in *Intent) {
 	}
 	m.scheduler.track(in)
 	in.eachTask(func() {
-		if !slices.Contains(m.assigned, in.Task) {
-			m.assigned = append(m.assigned, in.Task)
-		}
 		switch in.Task {
 		case TaskRead, TaskCall, TaskCheck, TaskSettle:
 			if in.Epoch == m.Tenant().Epoch {

@@ -69,7 +69,7 @@ func (s Set) Run(ctx context.Context, follow Follow, env Env) error {
 					continue
 				}
 				if job, ok := c.Take(env, b.Head.Epoch, e.Event); ok {
-					tasks.Go(func() { c.do(ctx, env, job) })
+					tasks.Go(c.task(ctx, env, job))
 				}
 			}
 		}
@@ -77,9 +77,11 @@ func (s Set) Run(ctx context.Context, follow Follow, env Env) error {
 	})
 }
 
-func (c Consumer) do(ctx context.Context, env Env, job rules.Job) {
-	if report := c.Perform(ctx, job); report != nil && ctx.Err() == nil {
-		env.Report(report)
+func (c Consumer) task(ctx context.Context, env Env, job rules.Job) func() {
+	return func() {
+		if report := c.Perform(ctx, job); report != nil && ctx.Err() == nil {
+			env.Report(report)
+		}
 	}
 }
 

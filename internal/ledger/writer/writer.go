@@ -64,8 +64,6 @@ type Options struct {
 	Store func(*events.Event, *rules.State) error
 	// Room returns the free bytes of the ledger's disk, and how many of them new work must leave.
 	Room func() (free, reserve int64)
-	// Assigned, if set, hears of each kind of task that a durable frame hands out.
-	Assigned func(rules.Task)
 }
 
 // A Writer decides commands one at a time, and appends their events in groups.
@@ -280,11 +278,6 @@ func (w *Writer) commit(ctx context.Context) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.Heard(head.Position)
-	for _, task := range w.machine.Assigned() {
-		if w.Assigned != nil {
-			w.Assigned(task)
-		}
-	}
 	size := len(w.frame.Events)
 	w.head, w.unprojected, w.behindBytes = head, append(w.unprojected, frameSize{head.Seq, size}), w.behindBytes+size
 	if w.frame = (events.Frame{Events: w.frame.Events[:0]}); size > 2*frameBytes {
