@@ -8,6 +8,7 @@ import (
 
 	"example.com/amends/events"
 	"example.com/amends/internal/core/rules"
+	"example.com/amends/internal/target"
 )
 
 // A situation is what it takes to say in words where an intent stands.
@@ -101,6 +102,8 @@ func (s situation) stand() (happened, command string) {
 		return s.halted()
 	case s.AwaitsProcess():
 		return fmt.Sprintf("It waits, with %s, because %s It goes on as soon as one connects.", s.call(), sentence(s.At.Why)), show
+	case s.At.Stalled && !s.At.InDoubt && s.lacksCredential():
+		return strings.TrimSpace(s.outage() + " Someone must replace the target's credential, and it then goes on by itself. " + s.waiting()), show
 	case s.At.Stalled && !s.At.InDoubt:
 		return strings.TrimSpace(s.outage() + " Amends goes on trying, and needs nobody. " + s.waiting()), show
 	case s.At.InDoubt:
@@ -176,6 +179,11 @@ func (s situation) halted() (happened, command string) {
 	return fmt.Sprintf("T%s is halted, and %s waits for it.", rules.DescribeScope(scope)[1:], what), fmt.Sprintf("%s --position %d", command, s.held.Position)
 }
 
+func (s situation) lacksCredential() bool {
+	why := callAt(s.step, s.At.Inverse).Error
+	return why != nil && why.Code == target.CodeUnauthorized
+}
+
 func (s situation) outage() string {
 	text := "The target has not taken " + s.call()
 	if s.At.Stage == rules.StageCheck {
@@ -220,7 +228,7 @@ func (s situation) stopped() string {
 	case why == nil:
 		return "It stopped."
 	case why.Step > 0:
-		return fmt.Sprintf("It stopped at step %d: %s", why.Step, sentence(why))
+		return fmt.Sprintf("It stopped at step %d: %s", why.Step, strings.TrimPrefix(sentence(why), fmt.Sprintf("step %d: ", why.Step)))
 	default:
 		return "It stopped: " + sentence(why)
 	}

@@ -39,6 +39,7 @@ func TestAKeyIsRotatedWhileCallsWaitForIt(t *testing.T) {
 	for _, id := range waiting {
 		rig.Eventually(t, "it to wait past its tries", func() bool { return expect.Must(r.Operator.Show(t.Context(), client.ShowRequest{Intent: id})).Stalled })
 		expect.Matches(t, r.Log(), `"needs_person":true,"intent":"`+id+`.*replace a credential`)
+		contains(t, r.MustRun("show", id), "must replace the target's credential")
 	}
 	r.Write("key.new", "\ufeffthe-rotated-key\r\n")
 	r.Check(os.Rename(r.Path("key.new"), r.Path("key")))
