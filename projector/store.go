@@ -25,10 +25,13 @@ func openPebble(dir string, readOnly bool, watch *backgroundFault, log zerolog.L
 	}()
 	options := &pebble.Options{
 		CacheSize: cacheBytes, MemTableSize: memtableBytes, DisableWAL: true, ReadOnly: readOnly,
-		FormatMajorVersion: pebble.FormatColumnarBlocks, Logger: pebbleLog{log},
+		FormatMajorVersion: pebble.FormatTableFormatV6, Logger: pebbleLog{log},
 		EventListener: watch.listener(log),
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	// With Pebble's default, Snappy in blocks of 4 KiB, the rows of an intent of `make bench` take 1,010 bytes and not 750.
+	options.Levels[0].BlockSize = 8 << 10
+	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
 	return pebble.Open(dir, options)
 }
 
