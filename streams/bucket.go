@@ -48,6 +48,9 @@ func openBucket(ctx context.Context, js jetstream.JetStream, name string, keep t
 	return b, err
 }
 
+// Conn returns the connection that the bucket is reached by.
+func (b *Bucket) Conn() *nats.Conn { return b.source.js.Conn() }
+
 // Put sets a key, and returns its revision once a quorum has it. It may take effect more than once.
 func (b *Bucket) Put(ctx context.Context, key string, value []byte) (revision uint64, err error) {
 	return b.write(ctx, &nats.Msg{Subject: b.prefix + key, Data: value})
@@ -65,7 +68,7 @@ func (b *Bucket) Update(ctx context.Context, key string, value []byte, revision 
 }
 
 func (b *Bucket) write(ctx context.Context, m *nats.Msg) (uint64, error) {
-	ack, err := retry(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
+	ack, err := retry(ctx, b.source.js, b.source.name, func(ctx context.Context) (*jetstream.PubAck, error) {
 		return b.source.js.PublishMsg(ctx, m, jetstream.WithRetryAttempts(0))
 	})
 	if err != nil {
@@ -76,7 +79,7 @@ func (b *Bucket) write(ctx context.Context, m *nats.Msg) (uint64, error) {
 
 // Create sets a key unless it has a value, and returns the value that it then has.
 func (b *Bucket) Create(ctx context.Context, key string, value []byte) ([]byte, error) {
-	return retry(ctx, func(once context.Context) ([]byte, error) {
+	return retry(ctx, b.source.js, b.source.name, func(once context.Context) ([]byte, error) {
 		m, err := b.source.GetLastMsgForSubject(once, b.prefix+key)
 		if err == nil {
 			return m.Data, nil
@@ -93,7 +96,7 @@ func (b *Bucket) Create(ctx context.Context, key string, value []byte) ([]byte, 
 
 // Get returns a key's entry, which is zero if it has none.
 func (b *Bucket) Get(ctx context.Context, key string) (Entry, error) {
-	m, err := retry(ctx, func(once context.Context) (*jetstream.RawStreamMsg, error) {
+	m, err := retry(ctx, b.source.js, b.source.name, func(once context.Context) (*jetstream.RawStreamMsg, error) {
 		return b.source.GetLastMsgForSubject(once, b.prefix+key)
 	})
 	if errors.Is(err, jetstream.ErrMsgNotFound) {

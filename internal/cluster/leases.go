@@ -19,10 +19,14 @@ import (
 )
 
 const (
-	beatInterval = 500 * time.Millisecond
+	beatInterval = 250 * time.Millisecond
 	// leaseTime is how long a node may be silent before its leases lapse. Each node
 	// counts only time in which it was heard itself, so an outage of NATS ends no lease.
-	leaseTime = 3 * time.Second
+	leaseTime = 2 * time.Second
+	// doubtTime without a write makes a node reckon with that. It leaves the node time to act first.
+	doubtTime = leaseTime / 2
+	// beatTimeout keeps the patience with each try short, for when a new leader appears.
+	beatTimeout = 3 * time.Second
 	// steadyTime is how long a node must be live before tenants move to it.
 	steadyTime = 3 * time.Second
 	// cutOffTime without a quorum makes a node give up. It outlasts an election in NATS.
@@ -67,6 +71,8 @@ type Leases struct {
 
 	begun, done uint64 // beats, counted; done is the last that succeeded
 	heard       time.Time
+	renewed     time.Time // when the last renewal that succeeded was sent
+	returned    time.Time // when one last succeeded after doubtTime without
 	cutOff      bool
 	beaten      chan struct{}
 	changed     chan struct{}
@@ -80,6 +86,7 @@ type lease struct {
 type node struct {
 	offers       map[string]string
 	silent, live time.Duration
+	spoke        bool            // since the last beat ended
 	presence     context.Context // ends when the node is taken for gone
 	leave        context.CancelFunc
 }
@@ -95,14 +102,16 @@ func NewLeases(id string, bucket *streams.Bucket, log zerolog.Logger) *Leases {
 
 // Run renews the node's leases until ctx ends.
 func (l *Leases) Run(ctx context.Context) {
+	var renewing sync.WaitGroup
+	defer renewing.Wait()
+	renewing.Go(func() { l.renewBetweenBeats(ctx) })
 	for ctx.Err() == nil {
-		// The time-out keeps the patience with each try short, for when a new leader appears.
-		once, cancel := context.WithTimeout(ctx, leaseTime)
+		once, cancel := context.WithTimeout(ctx, beatTimeout)
 		err := l.beat(once)
 		cancel()
 		pause := beatInterval
 		if err != nil && ctx.Err() == nil {
-			pause /= 10
+			pause /= 5
 			l.missed(err)
 		}
 		select {
@@ -111,6 +120,38 @@ func (l *Leases) Run(ctx context.Context) {
 		case <-time.After(pause):
 		}
 	}
+}
+
+// renewBetweenBeats keeps a node's leases while a beat has much to write or read, as when many tenants move.
+func (l *Leases) renewBetweenBeats(ctx context.Context) {
+	for wait.Sleep(ctx, beatInterval/2) {
+		l.mu.Lock()
+		due := l.done > 0 && !l.cutOff && time.Since(l.renewed) > 2*beatInterval
+		l.mu.Unlock()
+		if due {
+			once, cancel := context.WithTimeout(ctx, doubtTime)
+			_, _ = l.renew(once) // the beats report an outage
+			cancel()
+		}
+	}
+}
+
+// renew renews all of the node's leases.
+func (l *Leases) renew(ctx context.Context) (own streams.Entry, err error) {
+	own.Key = nodeKey + l.ID + ".beat"
+	sent := time.Now()
+	if own.Revision, err = l.bucket.Put(ctx, own.Key, nil); err != nil {
+		return own, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if time.Since(l.renewed) > doubtTime {
+		l.returned = time.Now()
+	}
+	if sent.After(l.renewed) {
+		l.renewed = sent
+	}
+	return own, nil
 }
 
 // beat writes through the quorum, and then reads all that was written before.
@@ -138,9 +179,8 @@ func (l *Leases) beat(ctx context.Context) error {
 			return err
 		}
 	}
-	own := streams.Entry{Key: nodeKey + l.ID + ".beat"}
-	var err error
-	if own.Revision, err = l.bucket.Put(ctx, own.Key, nil); err != nil {
+	own, err := l.renew(ctx)
+	if err != nil {
 		return err
 	}
 	if own.Revision == l.read+1 {
@@ -171,7 +211,7 @@ func (l *Leases) learn(e streams.Entry) error {
 		n = &node{}
 		l.nodes[id] = n
 	}
-	if n.silent = 0; n.presence == nil || n.presence.Err() != nil {
+	if n.silent, n.spoke = 0, true; n.presence == nil || n.presence.Err() != nil {
 		n.presence, n.leave = context.WithCancel(context.Background())
 		n.live, l.stale = 0, true
 	}
@@ -193,7 +233,10 @@ func (l *Leases) conclude(number uint64, offered map[string]string) (forgotten [
 	l.done, l.offered, l.heard, l.stale, l.cutOff = number, offered, time.Now(), l.stale || l.cutOff, false
 	candidates := map[string]candidate{}
 	for id, n := range l.nodes {
-		switch {
+		if !n.spoke {
+			n.silent += passed
+		}
+		switch n.spoke = false; {
 		case n.silent >= forgetTime:
 			delete(l.nodes, id)
 			forgotten = append(forgotten, id)
@@ -208,17 +251,16 @@ func (l *Leases) conclude(number uint64, offered map[string]string) (forgotten [
 			n.live += passed
 			candidates[id] = candidate{n.offers, n.live >= steadyTime && n.silent < leaseTime/2}
 		}
-		n.silent += passed
 	}
-	if l.stale || time.Since(l.planned) > leaseTime {
+	if l.stale || time.Since(l.planned) > steadyTime {
 		holders := map[string]string{}
 		for tenant, held := range l.leases {
 			holders[tenant] = held.holder
 		}
 		l.leaders, l.planned, l.stale = plan(holders, candidates), time.Now(), false
-		renew(&l.changed)
+		announce(&l.changed)
 	}
-	renew(&l.beaten)
+	announce(&l.beaten)
 	return forgotten
 }
 
@@ -234,11 +276,11 @@ func (l *Leases) missed(err error) {
 		n.leave()
 	}
 	l.read = 0 // so that it meets them all again
-	renew(&l.changed)
-	renew(&l.beaten)
+	announce(&l.changed)
+	announce(&l.beaten)
 }
 
-func renew(signal *chan struct{}) {
+func announce(signal *chan struct{}) {
 	close(*signal)
 	*signal = make(chan struct{})
 }
@@ -319,7 +361,14 @@ func (l *Leases) Peers() map[string]Peer {
 func (l *Leases) Heard() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.done > 0 && time.Since(l.heard) < leaseTime
+	return l.done > 0 && time.Since(l.heard) < beatTimeout
+}
+
+// Doubted reports whether, at some time since another, the other nodes may have been about to take this one for gone.
+func (l *Leases) Doubted(since time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return time.Since(l.renewed) > doubtTime || l.returned.After(since)
 }
 
 // Offer says that this node could lead a tenant, under a version of its catalog.

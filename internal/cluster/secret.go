@@ -4,6 +4,7 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/hkdf"
+	"crypto/hmac"
 	"crypto/sha256"
 	"fmt"
 )
@@ -22,11 +23,22 @@ func NewSecret(text string) (Secret, error) {
 	return Secret{[]byte(text)}, nil
 }
 
+func (s Secret) key(purpose string) []byte {
+	key, _ := hkdf.Key(sha256.New, s.text, nil, "amends cluster "+purpose, 32) // it fails only for a far longer one
+	return key
+}
+
+// Digest lets nodes compare data. Without the cluster key, no guess at the data can be tested against it.
+func (s Secret) Digest(data []byte) string {
+	mac := hmac.New(sha256.New, s.key("digests"))
+	mac.Write(data)
+	return string(mac.Sum(nil))
+}
+
 // cipher returns the one for a purpose.
 func (s Secret) cipher(purpose string) cipher.AEAD {
-	// None of these fails for a key of 32 bytes.
-	key, _ := hkdf.Key(sha256.New, s.text, nil, "amends cluster "+purpose, 32)
-	block, _ := aes.NewCipher(key)
+	// Neither fails for a key of 32 bytes.
+	block, _ := aes.NewCipher(s.key(purpose))
 	aead, _ := cipher.NewGCMWithRandomNonce(block)
 	return aead
 }

@@ -3,9 +3,8 @@ package node
 import (
 	"context"
 	"errors"
-	"strings"
-
-	"github.com/nats-io/nats.go"
+	"sync"
+	"time"
 
 	"example.com/amends/internal/base/wait"
 	"example.com/amends/internal/core/rules"
@@ -13,9 +12,19 @@ import (
 )
 
 // A node's NATS clients are connected to its own embedded server. This file lets
-// them sign in, whichever node leads their tenant.
+// them sign in, whichever node leads their tenant, and disconnects those whose token is revoked.
+//
+// A revocation is answered once every live node has disconnected the client. A node
+// that is cut off cannot be told, so it disconnects them all before its leases lapse.
 
-const revokedSubject = "amends.nodes.revoked"
+const (
+	// absencePause is how often a node looks whether the others may take it for gone.
+	absencePause = 100 * time.Millisecond
+	// quorumTimeout is how long the NATS servers then have to show that it is not cut off.
+	quorumTimeout = 500 * time.Millisecond
+	// stillMax is the longest that a node can have stood still and be sure that it missed no revocation.
+	stillMax = 1500 * time.Millisecond
+)
 
 // A tokenCheck is what a leader says of a token.
 type tokenCheck struct {
@@ -89,34 +98,73 @@ func (n *Node) SignIn(ctx context.Context, token string) (tenant.Principal, bool
 	return p, valid
 }
 
-// checkNATSClients disconnects those whose token was revoked while this node did not hear of it.
-func (n *Node) checkNATSClients(ctx context.Context) {
+// checkNATSClients disconnects those whose token was revoked while this node did not hear of it, as when the
+// leader died first. With all, it does not trust its own views. It reports whether each leader answered.
+func (n *Node) checkNATSClients(ctx context.Context, all bool) bool {
 	silent := map[string]bool{} // tenants whose leader has not answered
 	for token, client := range n.natsClients.Range {
 		p := client.(tenant.Principal)
-		if silent[p.Tenant] || n.checkTokenLocally(token.(string)).Valid {
+		if silent[p.Tenant] || !all && n.checkTokenLocally(token.(string)).Valid {
 			continue
 		}
-		v, err := n.leaderOn(ctx, token.(string))
-		if silent[p.Tenant] = err != nil; err == nil && !v.Valid {
+		if v, err := n.leaderOn(ctx, token.(string)); err != nil {
+			silent[p.Tenant] = true
+		} else if !v.Valid {
+			n.natsClients.Delete(token)
+			n.NATS.Disconnect(p.Tenant, p.Name)
+		}
+	}
+	return len(silent) == 0
+}
+
+// watchAbsence disconnects the clients of a node that is cut off or was paused. Those whose tokens hold sign in again, on any node.
+// An election in NATS also keeps a node from renewing its leases. It ends none, so the clients stay, and a service can finish its calls.
+func (n *Node) watchAbsence(ctx context.Context) {
+	for checked, slept := time.Now(), time.Now(); wait.Sleep(ctx, absencePause); slept = time.Now() {
+		switch began := time.Now(); {
+		case began.Sub(slept) > stillMax, n.leases.Doubted(checked) && !n.reachesQuorum(ctx):
+			n.dropNATSClients(func(tenant.Principal) bool { return true })
+		case n.leases.Doubted(checked) && !n.leases.Doubted(began) && n.checkNATSClients(ctx, true): // it is back
+			checked = began
+		}
+	}
+}
+
+func (n *Node) reachesQuorum(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, quorumTimeout)
+	defer cancel()
+	return n.NATS.ReachesQuorum(ctx, n.leasesConn)
+}
+
+func (n *Node) dropNATSClients(which func(tenant.Principal) bool) {
+	for token, client := range n.natsClients.Range {
+		if p := client.(tenant.Principal); which(p) {
 			n.natsClients.Delete(token)
 			n.NATS.Disconnect(p.Tenant, p.Name)
 		}
 	}
 }
 
-// Revoked has the other nodes disconnect a principal.
-func (n *Node) Revoked(tenant, name string) {
-	_ = n.peers.Publish(revokedSubject, []byte(tenant+" "+name)) // checkNATSClients makes up for a message that is lost
+// Revoked returns once each other node has disconnected a principal, or has lost its leases.
+func (n *Node) Revoked(tenantName, name string) {
+	ctx, cancel := context.WithTimeout(context.Background(), holdMax)
+	defer cancel()
+	var asking sync.WaitGroup
+	for id, peer := range n.leases.Peers() {
+		asking.Go(func() {
+			for n.askPeer(ctx, id, peer, "/disconnect", tenant.Principal{Tenant: tenantName, Name: name}, new(bool)) != nil {
+				if peer.Presence.Err() != nil || !wait.Sleep(ctx, holdPause) {
+					return
+				}
+			}
+		})
+	}
+	asking.Wait()
 }
 
-func (n *Node) onRevoked(m *nats.Msg) {
-	tenantName, name, _ := strings.Cut(string(m.Data), " ")
-	n.NATS.Disconnect(tenantName, name)
+func (n *Node) disconnect(_ context.Context, who tenant.Principal) (bool, error) {
+	n.NATS.Disconnect(who.Tenant, who.Name) // an agent is not among natsClients
 	// The name may have a new token before checkNATSClients would come to the old one.
-	for token, client := range n.natsClients.Range {
-		if p := client.(tenant.Principal); p.Tenant == tenantName && p.Name == name {
-			n.natsClients.Delete(token)
-		}
-	}
+	n.dropNATSClients(func(p tenant.Principal) bool { return p.Tenant == who.Tenant && p.Name == who.Name })
+	return true, nil
 }

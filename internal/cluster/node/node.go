@@ -59,8 +59,8 @@ type Options struct {
 type Node struct {
 	Options
 	leases     *cluster.Leases
+	leasesConn *nats.Conn
 	keySync    *keySync
-	peers      *nats.Conn
 	tunnels    *cluster.Tunnels
 	peerServer *http.Server // takes what other nodes pass on
 	opening    chan struct{}
@@ -103,22 +103,20 @@ func Join(ctx context.Context, o Options) (_ *Node, err error) {
 	if err != nil {
 		return nil, err
 	}
-	n.leases = cluster.NewLeases(id, bucket, n.Log)
-	if n.peers, err = n.NATS.Peers(); err != nil {
+	n.leases, n.leasesConn = cluster.NewLeases(id, bucket, n.Log), bucket.Conn()
+	peers, err := n.NATS.Peers()
+	if err != nil {
 		return nil, err
 	}
-	if _, err := n.peers.Subscribe(revokedSubject, n.onRevoked); err != nil {
-		return nil, err
-	}
-	if n.tunnels, err = cluster.Listen(id, n.peers, o.Secret, n.admit); err != nil {
+	if n.tunnels, err = cluster.Listen(id, peers, o.Secret, n.admit); err != nil {
 		return nil, err
 	}
 	life, quit := context.WithCancel(context.Background())
 	n.quit, n.peerServer = quit, n.newPeerServer()
 	n.serving.Go(func() { _ = n.peerServer.Serve(n.tunnels) }) // it ends only when it is closed
-	n.serving.Go(func() { n.leases.Run(life) })
-	n.serving.Go(func() { n.upkeep(life) })
-	n.serving.Go(func() { n.watchSyncAlways(life) })
+	for _, part := range []func(context.Context){n.leases.Run, n.upkeep, n.watchSyncAlways, n.watchConfigs, n.watchAbsence, n.NATS.AvoidPartitions} {
+		n.serving.Go(func() { part(life) })
+	}
 	if !n.HasLeaf {
 		n.Log.Warn().Msg("without --nats-leaf, auditors and subscribers cannot consume streams through this node")
 	}
@@ -128,29 +126,12 @@ func Join(ctx context.Context, o Options) (_ *Node, err error) {
 
 func (n *Node) upkeep(ctx context.Context) {
 	sparse := n.Log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute})
-	differing := map[string]string{}
 	for wait.Sleep(ctx, upkeepInterval) {
 		if err := n.keySync.sync(ctx, false); err != nil && ctx.Err() == nil {
 			sparse.Warn().Err(err).Msg("this node's copy of the keys is behind")
 		}
-		n.checkNATSClients(ctx)
-		differing = n.compareConfigs(differing)
+		n.checkNATSClients(ctx, false)
 	}
-}
-
-// compareConfigs warns once of each catalog that another node has and this one does not.
-func (n *Node) compareConfigs(before map[string]string) map[string]string {
-	now := map[string]string{}
-	for id, peer := range n.leases.Peers() {
-		for name, version := range peer.Offers {
-			if r := n.runner(name); r != nil && r.version() != version {
-				if now[id+" "+name] = version; before[id+" "+name] != version {
-					n.Log.Warn().Str("tenant", name).Str("peer", id).Msg("another node has a different config for this tenant; give every node the same one")
-				}
-			}
-		}
-	}
-	return now
 }
 
 func (n *Node) runner(name string) *tenantRunner {

@@ -11,6 +11,8 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"example.com/amends/internal/cluster"
 )
 
 // askTimeout is how long a leader has to answer a node's question. A NATS client waits 2 s for its sign-in.
@@ -25,6 +27,17 @@ func (n *Node) askLeader(ctx context.Context, tenant, path string, question, ans
 	conn, err := n.reach(ctx, tenant)
 	if conn == nil {
 		return cmp.Or(err, errLeadsHere)
+	}
+	return n.callPeer(ctx, conn, path, question, answer)
+}
+
+// askPeer is callPeer for a live node.
+func (n *Node) askPeer(ctx context.Context, id string, peer cluster.Peer, path string, question, answer any) error {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	conn, err := n.tunnels.Dial(ctx, peer.Presence, id, forNode)
+	if err != nil {
+		return err
 	}
 	return n.callPeer(ctx, conn, path, question, answer)
 }

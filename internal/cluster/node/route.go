@@ -23,10 +23,10 @@ const (
 	holdPause = 50 * time.Millisecond
 )
 
-// A tunnel's purpose is a request for the leader of a tenant, or a call of a service.
+// A tunnel's purpose is a request for the leader of a tenant, or one for the node itself.
 const (
-	forLeader  = "lead "
-	forService = "serve"
+	forLeader = "lead "
+	forNode   = "serve"
 )
 
 // nodeHeader marks a node's own request, as against a client's HTTP request that it passes on.
@@ -203,6 +203,8 @@ func (n *Node) newPeerServer() *http.Server {
 	mux.Handle("POST /principal", peerHandler(n.checkToken))
 	mux.Handle("POST /root", peerHandler(n.lacksProbe))
 	mux.Handle("POST /service", peerHandler(n.callService))
+	mux.Handle("POST /disconnect", peerHandler(n.disconnect))
+	mux.Handle("POST /credentials", peerHandler(n.credentials))
 	mux.Handle("/v1/", n.API)
 	return &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

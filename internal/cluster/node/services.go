@@ -41,7 +41,7 @@ func (s services) RequestMsgWithContext(ctx context.Context, m *nats.Msg) (*nats
 	call := serviceCall{Tenant: s.tenant, Subject: m.Subject, Header: m.Header, Data: m.Data}
 	call.Deadline, _ = ctx.Deadline()
 	for id, peer := range s.node.leases.Peers() {
-		conn, err := s.node.tunnels.Dial(ctx, peer.Presence, id, forService)
+		conn, err := s.node.tunnels.Dial(ctx, peer.Presence, id, forNode)
 		if err != nil {
 			continue
 		}

@@ -3,12 +3,8 @@ package natsserver
 import (
 	"context"
 	"crypto/tls"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"maps"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
@@ -32,8 +28,6 @@ const (
 	allReplies             = "_R_.>" // to the requests that clients make through service imports
 	clusterDomain          = "amends"
 	clusterPayloadBytesMin = 1 << 20
-	surveySubject          = "$SYS.REQ.SERVER.PING.JSZ"
-	surveyTimeout          = 3 * time.Second
 )
 
 // A Cluster is a NATS cluster that holds the streams, in three replicas. The
@@ -161,47 +155,3 @@ func (s *Server) Peers() (*nats.Conn, error) { return s.dial("peers") }
 
 // Linked reports whether readers can reach the cluster's streams through this server.
 func (s *Server) Linked() bool { return s.nats.NumLeafNodes() > 0 }
-
-var (
-	// ErrLazySync means that a server said that it does not sync.
-	ErrLazySync = errors.New("it is off")
-	// ErrFewAnswered means that too few servers said whether they sync. Those that did, do.
-	ErrFewAnswered = errors.New("too few servers answered")
-)
-
-// CheckSync returns an error unless most servers of the cluster answer, and all
-// that do run with sync_always. One that is down must not keep a node from starting.
-func (s *Server) CheckSync(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
-	defer cancel()
-	conn := s.ledgers.Conn()
-	answers, err := conn.SubscribeSync(conn.NewInbox())
-	if err != nil {
-		return err
-	}
-	defer answers.Unsubscribe() //nolint:errcheck // it fails only on a closed connection
-	if err := conn.PublishRequest(surveySubject, answers.Subject, nil); err != nil {
-		return err
-	}
-	syncs, size := map[string]bool{}, streams.Replicas
-	for len(syncs) < size {
-		m, err := answers.NextMsgWithContext(ctx)
-		if errors.Is(err, nats.ErrNoResponders) {
-			return fmt.Errorf("the account may not ask; import %s from the system account", surveySubject)
-		} else if err != nil {
-			break
-		}
-		var answer server.ServerAPIJszResponse
-		if json.Unmarshal(m.Data, &answer) == nil && answer.Server != nil && answer.Data != nil && answer.Data.Meta != nil {
-			syncs[answer.Server.Name], size = answer.Data.Config.SyncAlways, max(size, answer.Data.Meta.Size)
-		}
-	}
-	lazy := slices.DeleteFunc(slices.Sorted(maps.Keys(syncs)), func(name string) bool { return syncs[name] })
-	switch {
-	case len(lazy) > 0:
-		return fmt.Errorf("%w on %s; set sync_interval: always there", ErrLazySync, strings.Join(lazy, ", "))
-	case 2*len(syncs) <= size:
-		return fmt.Errorf("%w: %d of %d", ErrFewAnswered, len(syncs), size)
-	}
-	return nil
-}

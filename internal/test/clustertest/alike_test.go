@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"example.com/amends/client"
+	"example.com/amends/internal/cli/demo/billing"
 	"example.com/amends/internal/server"
 	"example.com/amends/internal/test/rig"
 )
@@ -56,11 +58,14 @@ func TestANodeThatIsCutOffTakesNoRevokedToken(t *testing.T) {
 	token := leader.Token("leaver", "operator")
 	leader.Want(client.StateCommitted)(finish(t.Context(), leader.Client(c.session(leader).Token), "1", put("1", 1)))
 	c.want(http.StatusOK, follower, request{method: "GET", path: "/metrics", token: token})
+	dropped := make(chan struct{})
+	c.connect(follower, token, "leaver", nats.ClosedHandler(func(*nats.Conn) { close(dropped) }))
 	follower.wire.cut()
 	_, err := insist(t.Context(), func(ctx context.Context) (*client.TokenReply, error) {
 		return leader.Operator.RevokeToken(ctx, client.TokenRequest{Name: "leaver"})
 	})
 	c.check(err)
+	rig.Receive(t, dropped, "the node to drop its client while it is still cut off")
 	var tries sync.WaitGroup
 	for _, q := range []request{{method: "GET", path: "/metrics", token: token}, {method: "POST", path: server.ReloadPath, token: token}} {
 		tries.Go(func() { c.want(http.StatusServiceUnavailable, follower, q) })
@@ -70,6 +75,29 @@ func TestANodeThatIsCutOffTakesNoRevokedToken(t *testing.T) {
 		t.Error("a NATS client signed in")
 	}
 	tries.Wait()
+}
+
+func TestNodesCompareTheirTargetsCredentials(t *testing.T) {
+	t.Parallel()
+	c := prepare(t, options{Options: rig.Options{Billing: billing.Options{Targets: `crm: {type: http, url: "${{ env.URL }}", headers: {Authorization: "Bearer ${{ env.CRM_KEY }}"}}
+shop: {type: http, url: "${{ env.URL }}", headers: {Authorization: "Bearer ${{ env.SHOP_KEY }}"}}`}}})
+	address, keys := deadEnd(t), []string{"the-first-crm-key", "the-second-crm-key", "the-only-shop-key"}
+	for i, n := range c.nodes {
+		n.Env = append(n.Env, "URL=http://"+address, "CRM_KEY="+keys[i], "SHOP_KEY="+keys[2])
+		n.start()
+	}
+	const warning = "different credentials"
+	for _, n := range c.nodes {
+		rig.Eventually(t, "a warning", func() bool { return strings.Contains(n.Log(), warning) })
+		for line := range strings.Lines(n.Log()) {
+			if strings.Contains(line, warning) && !strings.Contains(line, `"target":"crm"`) {
+				t.Errorf("the nodes differ only in crm, and one says %s", line)
+			}
+		}
+	}
+	if paths := c.holding([]string{c.nodes[0].Dir, c.nodes[1].Dir, filepath.Dir(c.servers[0].dir)}, keys...); len(paths) > 0 {
+		t.Errorf("a credential is in %v", paths)
+	}
 }
 
 // A browser behind a load balancer gets its link from one node, spends it on the other, and signs out on the first.
@@ -87,9 +115,9 @@ func console(c *cluster, leader, follower *node) {
 	link := url.Values{"code": {code}}
 	spent, cookie := send(follower, "POST", "/sign-in", "", link)
 	again, _ := send(leader, "POST", "/sign-in", "", link)
-	signedIn, _ := send(leader, "GET", "/intents/i0", cookie, nil) // only who is signed in learns that there is none
+	signedIn, _ := send(leader, "GET", "/intents/i-none", cookie, nil) // only who is signed in learns that there is none
 	send(leader, "POST", "/sign-out", cookie, nil)
-	signedOut, _ := send(follower, "GET", "/intents/i0", cookie, nil)
+	signedOut, _ := send(follower, "GET", "/intents/i-none", cookie, nil)
 	if spent != http.StatusSeeOther || again != http.StatusForbidden || signedIn != http.StatusNotFound || signedOut != http.StatusOK {
 		c.Errorf("the link gave %d and then %d, and the page %d and then %d", spent, again, signedIn, signedOut)
 	}

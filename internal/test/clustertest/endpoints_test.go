@@ -97,7 +97,7 @@ func largeIntents(c *cluster, _, follower *node) {
 		if c.check(err); string(record.Value) != value {
 			c.Errorf("a record of %d bytes came back with %d", len(value), len(record.Value))
 		}
-		_, err = agent.Show(c.Context(), client.ShowRequest{Intent: "i0"})
+		_, err = agent.Show(c.Context(), client.ShowRequest{Intent: "i-none"})
 		_ = rig.WantError(c, err, http.StatusNotFound, "not_found")
 	}
 }

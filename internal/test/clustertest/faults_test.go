@@ -2,12 +2,17 @@ package clustertest
 
 import (
 	"context"
+	"fmt"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"example.com/amends/client"
 	"example.com/amends/internal/cli/demo/billing"
@@ -20,49 +25,150 @@ const recoveryMax = time.Minute
 var patient = rig.Options{Billing: billing.Options{Timeout: 3 * time.Second, Settle: 4 * time.Second, Tries: 100, BackoffMax: 500 * time.Millisecond}}
 
 // outage breaks something, and waits until a new intent commits through a node.
-func (c *cluster) outage(what string, through *client.Client, fault func()) {
+func (c *cluster) outage(what string, through *client.Client, fault func()) (began, ended time.Time) {
 	c.Helper()
 	fault()
-	began := time.Now()
-	c.nodes[0].Want(client.StateCommitted)(finish(c.Context(), through, what, put("probe", 1)))
-	if c.Logf("%s: service is back after %.1f s", what, time.Since(began).Seconds()); time.Since(began) > recoveryMax {
+	began = time.Now()
+	c.nodes[0].Want(client.StateCommitted)(finish(c.Context(), through, fmt.Sprint(what, began.UnixNano()), put("probe", 1)))
+	ended = time.Now()
+	if c.Logf("%s: service is back after %.1f s", what, ended.Sub(began).Seconds()); ended.Sub(began) > recoveryMax {
 		c.Errorf("%s: that is more than %s", what, recoveryMax)
 	}
+	return began, ended
+}
+
+// A fault befalls the node that leads the tenant, or the NATS server that leads its ledger's stream.
+type fault struct {
+	name        string
+	ofServer    bool
+	cause, mend func(*cluster, *node, *natsServer)
+}
+
+var faults = []fault{
+	{"node-killed", false, func(_ *cluster, n *node, _ *natsServer) { n.Kill() }, func(_ *cluster, n *node, _ *natsServer) { n.start() }},
+	{"node-paused", false, func(_ *cluster, n *node, _ *natsServer) { n.Signal(syscall.SIGSTOP) }, func(_ *cluster, n *node, _ *natsServer) { n.Signal(syscall.SIGCONT) }},
+	{"node-cut-off", false, func(_ *cluster, n *node, _ *natsServer) { n.wire.cut() }, func(_ *cluster, n *node, _ *natsServer) { n.wire.mend() }},
+	{"server-killed", true, func(_ *cluster, _ *node, s *natsServer) { s.kill() }, func(c *cluster, _ *node, s *natsServer) { c.startServer(s) }},
+	{"server-partitioned", true, func(_ *cluster, _ *node, s *natsServer) { s.isolate() }, func(_ *cluster, _ *node, s *natsServer) { s.rejoin() }},
+}
+
+// suffer returns how long service was out, and how much of that came after NATS had elected the leaders that it needs.
+func (l *load) suffer(f fault, token string) (out, afterElections time.Duration) {
+	l.flow()
+	l.streamLeader(leasesStream)
+	server := l.streamLeader(ledgerStream)
+	leader, follower := l.settled()
+	began, ended := l.outage(f.name, follower.Client(token), func() { f.cause(l.cluster, leader, server) })
+	if f.ofServer {
+		afterElections = ended.Sub(l.lastElection(server))
+		for i, n := range l.nodes { // neither may be left waiting on that server
+			n.Want(client.StateCommitted)(finish(l.Context(), n.Client(token), fmt.Sprint(i, began.UnixNano()), put("probe", 2)))
+		}
+	}
+	f.mend(l.cluster, leader, server)
+	return ended.Sub(began), afterElections
+}
+
+const ledgerStream, leasesStream = "AMENDS_LEDGER_default", "KV_AMENDS_LEASES"
+
+// lastElection asks another server than one that is lost.
+func (c *cluster) lastElection(lost *natsServer) (last time.Time) {
+	conn, err := nats.Connect(c.servers[(slices.Index(c.servers[:], lost)+1)%3].address, c.signIn...)
+	c.check(err)
+	defer conn.Close()
+	js := must(jetstream.New(conn, jetstream.WithDefaultTimeout(time.Second)))
+	for _, name := range []string{ledgerStream, leasesStream} {
+		rig.Eventually(c, "the leader of "+name, func() bool {
+			s, err := js.Stream(c.Context(), name)
+			if err != nil || s.CachedInfo().Cluster.LeaderSince == nil {
+				return false
+			}
+			if since := *s.CachedInfo().Cluster.LeaderSince; since.After(last) {
+				last = since
+			}
+			return true
+		})
+	}
+	return last
 }
 
 func TestFaultsUnderLoadLoseNoReceiptAndDoubleNoEffect(t *testing.T) {
 	t.Parallel()
-	c := start(t, options{Options: patient})
-	leader, follower := c.settled()
+	c := start(t, options{Options: patient, routes: true})
+	_, follower := c.settled()
 	token := c.session(follower).Token
 	l := c.startLoad(token)
-
+	for _, f := range faults {
+		l.suffer(f, token)
+	}
 	l.flow()
-	c.outage("kill the leading node", follower.Client(token), leader.Kill)
-	leader.start()
-
-	l.flow()
-	leader, follower = c.settled()
-	c.outage("pause the leading node", follower.Client(token), func() { leader.Signal(syscall.SIGSTOP) })
-	leader.Signal(syscall.SIGCONT)
-
-	l.flow()
-	leader, follower = c.settled()
-	c.outage("cut the leading node off", follower.Client(token), leader.wire.cut)
-	leader.wire.mend()
-
-	l.flow()
-	_, follower = c.settled()
-	server := c.streamLeader("AMENDS_LEDGER_default")
-	c.outage("kill the NATS stream leader", follower.Client(token), server.kill)
-	c.startServer(server)
-
-	l.flow()
+	for _, stream := range []string{ledgerStream, leasesStream, "KV_AMENDS_KEYS"} { // a server that rejoins may call elections
+		c.streamLeader(stream)
+	}
 	l.judge()
 	c.settled()
 	for _, n := range c.nodes {
 		n.MustRun("verify")
 	}
+}
+
+// BenchmarkFaults has each fault once, whatever b.N is: use -benchtime 1x, and -count for more.
+func BenchmarkFaults(b *testing.B) {
+	c := start(b, options{Options: patient, routes: true})
+	_, follower := c.settled()
+	token := c.session(follower).Token
+	l := c.startLoad(token)
+	for _, f := range faults {
+		b.Run(f.name, func(b *testing.B) {
+			out, afterElections := l.suffer(f, token)
+			if b.ReportMetric(out.Seconds(), "s/outage"); f.ofServer {
+				b.ReportMetric(afterElections.Seconds(), "s/after-elections")
+			}
+		})
+	}
+	l.judge()
+}
+
+func TestASubscriberOutlastsAPartitionThatStrandsItsNodesLink(t *testing.T) {
+	t.Parallel()
+	c := prepare(t, options{routes: true})
+	n := c.nodes[0]
+	n.start()
+	token, agent := n.Token("cache", "subscriber"), n.Client(c.session(n).Token)
+	const stream = "AMENDS_EVENTS_default"
+	n.Want(client.StateCommitted)(finish(t.Context(), agent, "before", put("a", 1)))
+	durable, err := c.connect(n, token, "cache").CreateOrUpdateConsumer(t.Context(), stream,
+		jetstream.ConsumerConfig{Durable: "cache", FilterSubject: "amends.events.default.intent.committed", AckWait: time.Second})
+	c.check(err)
+	c.check(c.pull(durable).DoubleAck(t.Context()))
+
+	var linked *natsServer
+	rig.Eventually(t, "a server to have the node's leaf link", func() bool {
+		for _, s := range c.servers {
+			if log := string(must(os.ReadFile(s.dir + ".log"))); strings.Count(log, "Leafnode connection created") > strings.Count(log, "Leafnode connection closed") {
+				linked = s
+			}
+		}
+		return linked != nil
+	})
+	linked.isolate()
+	n.Want(client.StateCommitted)(finish(t.Context(), agent, "meanwhile", put("a", 2)))
+	rig.Eventually(t, "the subscriber to hear of it", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+		defer cancel()
+		js := c.connect(n, token, "cache") // the node may have dropped the last connection
+		defer js.Conn().Close()
+		durable, err := js.Consumer(ctx, stream, "cache")
+		if err != nil {
+			return false
+		}
+		m, err := durable.Next(jetstream.FetchMaxWait(2 * time.Second))
+		if err != nil {
+			return false
+		}
+		_ = m.DoubleAck(ctx) // or it comes again
+		return strings.Contains(string(m.Data()), "meanwhile")
+	})
 }
 
 func TestWithoutAQuorumNothingIsTaken(t *testing.T) {

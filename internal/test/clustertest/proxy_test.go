@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// A wire carries one node's connections to the cluster. While it is cut nothing
+// A wire carries one node's connections to the cluster, or those between two NATS servers. While it is cut nothing
 // passes and nothing closes, and what was sent meanwhile arrives once it is mended.
 type wire struct {
 	mu     sync.Mutex
@@ -42,6 +42,18 @@ func (h heldWriter) Write(data []byte) (int, error) {
 		<-mended
 	}
 	return h.Writer.Write(data)
+}
+
+// deadEnd returns an address that hangs up on every caller.
+func deadEnd(t testing.TB) string {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	t.Cleanup(func() { listener.Close() })
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			conn.Close()
+		}
+	}()
+	return listener.Addr().String()
 }
 
 // proxy returns an address that leads over the wire to another.

@@ -1,6 +1,7 @@
 package clustertest
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -33,6 +34,7 @@ type options struct {
 	rig.Options
 	tenants []string            // beyond default
 	edit    func(string) string // changes the shipped nats.conf
+	routes  bool                // the routes between the NATS servers can be cut
 	flags   []string            // how a node signs in; by default with the password
 	signIn  []nats.Option       // how the test does
 }
@@ -52,6 +54,7 @@ type natsServer struct {
 	name, dir, address, leaf string
 	env                      []string
 	process                  *exec.Cmd
+	routes                   []*wire // to the other servers
 }
 
 type node struct {
@@ -124,19 +127,28 @@ func (c *cluster) startServers() {
 	if c.edit != nil {
 		text = []byte(c.edit(string(text)))
 	}
+	if c.routes { // or a server would go around the wires, to an address that it has heard of
+		text = bytes.Replace(text, []byte("  routes:"), fmt.Appendf(nil, "  advertise: %q\n  routes:", deadEnd(c)), 1)
+	}
 	config := filepath.Join(dir, "nats.conf")
 	c.check(os.WriteFile(config, text, 0o600))
 	addresses := c.freeAddresses(9)
 	shared := []string{natsConfigVariable + "=" + config, "NATS_ROUTE_PASSWORD=route-password", "NATS_AMENDS_PASSWORD=" + password}
-	for i := range c.servers {
-		shared = append(shared, fmt.Sprintf("NATS_ROUTE_%d=nats://route:route-password@%s", i+1, addresses[6+i]))
-	}
+	var between [3]wire // each pair of servers, by the index of the third
 	for i := range c.servers {
 		s := &natsServer{name: fmt.Sprint("nats-", i), address: addresses[i], leaf: addresses[3+i]}
 		s.dir = filepath.Join(dir, s.name)
 		s.env = append(slices.Clone(shared), "NATS_NAME="+s.name, "NATS_STORE="+strconv.Quote(s.dir), "NATS_LISTEN="+strconv.Quote(s.address),
 			"NATS_LEAF_LISTEN="+strconv.Quote(s.leaf), "NATS_CLUSTER_LISTEN="+strconv.Quote(addresses[6+i]))
+		for j, address := range addresses[6:] {
+			if c.routes && i != j {
+				s.routes, address = append(s.routes, &between[3-i-j]), between[3-i-j].proxy(c, address)
+			}
+			s.env = append(s.env, fmt.Sprintf("NATS_ROUTE_%d=nats://route:route-password@%s", j+1, address))
+		}
 		c.servers[i] = s
+	}
+	for _, s := range c.servers { // after the proxies, whose end waits for that of the servers
 		c.Cleanup(func() {
 			if s.kill(); c.Failed() {
 				log, _ := os.ReadFile(s.dir + ".log")
@@ -184,6 +196,19 @@ func (c *cluster) startServer(s *natsServer) {
 func (s *natsServer) kill() {
 	if s.process != nil && s.process.ProcessState == nil {
 		_, _ = s.process.Process.Kill(), s.process.Wait()
+	}
+}
+
+// isolate cuts a server off from the others, and leaves it its clients.
+func (s *natsServer) isolate() {
+	for _, route := range s.routes {
+		route.cut()
+	}
+}
+
+func (s *natsServer) rejoin() {
+	for _, route := range s.routes {
+		route.mend()
 	}
 }
 
