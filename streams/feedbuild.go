@@ -16,7 +16,7 @@ import (
 // A FeedStage says how far a tenant's EVENTS stream has come. The stream is made
 // only when a reader first wants it, and is kept level with the ledger from then on.
 //
-// With the stream, an intent of `make bench` is 14 to 25 more JetStream messages.
+// With the stream, an intent of `make bench` is 14 to 25 more JetStream messages, for about an eighth of the server's CPU.
 type FeedStage int
 
 // The stages, in order.

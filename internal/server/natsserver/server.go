@@ -201,7 +201,7 @@ func (s *Server) connect(account *server.Account, name string) (*nats.Conn, erro
 			level := zerolog.WarnLevel
 			// nats.go leaves no room for status messages in a pull's buffer, so a reader
 			// that is a whole pull behind loses a message. Its cursor then asks again.
-			if errors.Is(err, nats.ErrSlowConsumer) && name == "ledgers" {
+			if errors.Is(err, nats.ErrSlowConsumer) && (name == "ledgers" || name == "feeds") {
 				level = zerolog.DebugLevel
 			}
 			s.log.WithLevel(level).Err(err).Str("connection", name).Msg("NATS connection error")
