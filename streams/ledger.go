@@ -38,7 +38,8 @@ type Ledger struct {
 	waitMax               time.Duration // for storage that does not answer
 
 	tail      *tail
-	paces     sync.Map   // a follower's name → pace
+	paces     sync.Map // a follower's name → pace
+	lastBase  baseCache
 	appending sync.Mutex // the expected sequence is no fence for pipelined messages
 }
 

@@ -114,6 +114,7 @@ func (a *Archive) restoreTenant(ctx context.Context, s audit.Store, e entry) err
 
 func (a *Archive) load(ctx context.Context, s audit.Store, ledger *streams.Ledger, e entry) (err error) {
 	var head events.Head
+	var lastBlob []byte
 	keys := keyWriter{dir: s.KeysDir()}
 	for err == nil && e.kind != headEntry {
 		switch e.kind {
@@ -122,7 +123,8 @@ func (a *Archive) load(ctx context.Context, s audit.Store, ledger *streams.Ledge
 				s.Progress(audit.Progress{Tenant: s.Tenant, Doing: "restoring", Frame: head.Seq})
 			}
 		case blobsDir:
-			_, err = ledger.PutBlob(ctx, e.data)
+			_, err = ledger.PutVersion(ctx, e.data, lastBlob)
+			lastBlob = e.data
 		case keysDir:
 			err = keys.write(e)
 		case wrappedDir:

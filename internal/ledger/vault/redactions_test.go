@@ -15,7 +15,7 @@ import (
 
 type memoryBlobs map[string][]byte
 
-func (m memoryBlobs) PutBlob(_ context.Context, data []byte) (events.Blob, error) {
+func (m memoryBlobs) PutVersion(_ context.Context, data, _ []byte) (events.Blob, error) {
 	m[events.Digest(data)] = data
 	return events.Blob{Digest: events.Digest(data), Size: len(data)}, nil
 }

@@ -33,7 +33,8 @@ const blobTimeout = 2 * time.Minute
 
 // Blobs stores bytes by their digest.
 type Blobs interface {
-	PutBlob(ctx context.Context, data []byte) (events.Blob, error)
+	// PutVersion stores data, which may be much like the bytes that were put just before.
+	PutVersion(ctx context.Context, data, earlier []byte) (events.Blob, error)
 	Blob(ctx context.Context, blob events.Blob) ([]byte, error)
 }
 
@@ -92,12 +93,16 @@ func (v *Vault) fetch(inline []byte, blob *events.Blob) ([]byte, error) {
 
 // spill moves bytes into a blob if they are too many to stay inline.
 func (v *Vault) spill(data []byte) (inline []byte, _ *events.Blob, _ error) {
+	return v.spillAfter(data, nil)
+}
+
+func (v *Vault) spillAfter(data, earlier []byte) (inline []byte, _ *events.Blob, _ error) {
 	if len(data) <= InlineBytesMax {
 		return data, nil, nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), blobTimeout)
 	defer cancel()
-	blob, err := v.blobs.PutBlob(ctx, data)
+	blob, err := v.blobs.PutVersion(ctx, data, earlier)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -110,11 +115,22 @@ func (v *Vault) spill(data []byte) (inline []byte, _ *events.Blob, _ error) {
 // synced before it returns, but for the keys that Flush stores.
 func (v *Vault) Store(e *events.Event, s *rules.State) error {
 	failed := v.protect(e, s)
-	events.Walk(e.Body, func(p *events.Payload) {
-		if p.Blob == nil && failed == nil {
-			p.JSON, p.Blob, failed = v.spill(p.JSON)
+	var earlier []byte
+	spill := func(p *events.Payload) {
+		if data := p.JSON; p.Blob == nil && failed == nil {
+			if p.JSON, p.Blob, failed = v.spillAfter(data, earlier); p.Blob != nil {
+				earlier = data
+			}
 		}
-	}, nil)
+	}
+	// What a change found is usually stored already. What it left is like that, and the result is like what it left.
+	if applied, ok := e.Body.(*events.StepApplied); ok {
+		for i := range applied.Changes {
+			spill(&applied.Changes[i].Before)
+			spill(&applied.Changes[i].After)
+		}
+	}
+	events.Walk(e.Body, spill, nil)
 	return failed
 }
 

@@ -97,7 +97,7 @@ func newBackup(r *rig.Rig) []byte {
 
 type blobsByDigest map[string][]byte
 
-func (b blobsByDigest) PutBlob(context.Context, []byte) (events.Blob, error) {
+func (b blobsByDigest) PutVersion(context.Context, []byte, []byte) (events.Blob, error) {
 	return events.Blob{}, errors.ErrUnsupported
 }
 
