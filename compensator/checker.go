@@ -29,6 +29,7 @@ type checker struct {
 	down       map[string]error         // the targets that did not answer
 	incidental map[uint64][]string      // by position, what a step changed only to make room, and was not checked for
 	taken      map[string]bool          // the targets at which a step is taken back
+	fields     fieldIndexes
 	trial      *trial
 	paths      *declared.Paths
 	trials     map[string]target.Trial // of the outside targets that offer one

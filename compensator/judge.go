@@ -22,7 +22,7 @@ type judge struct {
 	env       consumer.Env
 	authority authority.Authority
 	calls     int
-	changed   []string // by the steps judged so far
+	changed   resource.Set // by the steps judged so far
 }
 
 func newJudge(v *projector.View, env consumer.Env, session string) *judge {
@@ -53,7 +53,7 @@ func (j *judge) step(ctx context.Context, plan *rules.Plan, n int, d done, calls
 		if why := plan.Add(n, ruling); why != nil {
 			return why
 		}
-		j.changed = append(j.changed, resources...)
+		j.changed.Add(resources...)
 	}
 	return nil
 }
@@ -101,7 +101,7 @@ func (j *judge) call(ctx context.Context, n int, d done, call events.Call, resou
 			return r, problem(rules.CodeAuthority, "step %d cannot be put to the policy, which counts as a no: %v", n, err)
 		}
 		q.Known |= expr.Before
-		if r = j.authority.Judge(q); (len(deferred) > 0 || c.ClassUses()&expr.Before != 0) && resource.AnyOverlap(resources, j.changed) {
+		if r = j.authority.Judge(q); (len(deferred) > 0 || c.ClassUses()&expr.Before != 0) && slices.ContainsFunc(resources, j.changed.Overlaps) {
 			// What was read is not what this call will find.
 			r.Asks = append(r.Asks, events.Ask{Step: n, Rule: append(deferred, authority.RuleIrreversible)[0]})
 			r.Deferred = deferred

@@ -46,7 +46,11 @@ type later struct {
 
 // laters is writesAfter without the writes of live intents, which may yet be unwound.
 func (c *checker) laters(d done, name string, around bool, visit func(later) bool) error {
-	return c.writesAfter(d, name, around, func(l later) bool { return !l.in.Final() || visit(l) })
+	return c.writesAfter(d, name, around, ofEnded(visit))
+}
+
+func ofEnded(visit func(later) bool) func(later) bool {
+	return func(l later) bool { return !l.in.Final() || visit(l) }
 }
 
 // openWrites returns the calls that may have reached their targets without the ledger knowing yet.
@@ -64,20 +68,34 @@ func openWrites(v *projector.View) (open []later) {
 // writesAfter visits the writes to name that came after d and stand; with around,
 // also those to what lies above or below it.
 func (c *checker) writesAfter(d done, name string, around bool, visit func(later) bool) error {
-	since, writes := d.position(), c.v.WritesAfter
 	if around {
-		writes = c.v.WritesAround
+		return c.v.WritesAround(name, d.position(), c.standing(d, visit))
 	}
-	return writes(name, since, func(w projector.Write) bool {
-		l := later{done: find(c.v, events.StepID{Intent: w.Intent, Step: w.Step}), resource: w.Resource}
-		l.call = l.st.CallState(w.Inverse)
+	return c.v.WritesAfter(name, d.position(), c.standing(d, visit))
+}
+
+// standing passes on to visit those of the writes after d that stand.
+func (c *checker) standing(d done, visit func(later) bool) func(projector.Write) bool {
+	since := d.position()
+	return func(w projector.Write) bool {
+		l := c.laterOf(w)
 		unwinds := l.st.Undoes == nil && w.Inverse > 0
 		if !unwinds && l.st.UndoneBy == nil && l.leftSomething() && c.classOf(l.done) != events.Compensable &&
 			(c.owns(l) || l.firstAfter(c.v, since).inForce(l.done)) && !l.changedNothing(c.v) {
 			return visit(l)
 		}
 		return true
-	})
+	}
+}
+
+func (c *checker) laterOf(w projector.Write) later {
+	d := find(c.v, events.StepID{Intent: w.Intent, Step: w.Step})
+	return later{d, w.Resource, d.st.CallState(w.Inverse)}
+}
+
+// written returns the fields that a write changed or set.
+func (c *checker) written(l later) []string {
+	return slices.Concat(fieldsOf(l.call, l.resource), c.named(l))
 }
 
 // fieldsOf returns the fields that a call changed. If their names were erased, it may have been any.
@@ -130,21 +148,20 @@ func (c *checker) laterWrites(d done, works []rules.CallRecord) (f finding, err 
 	return f, err
 }
 
-func (c *checker) writesTo(d done, w rules.CallRecord, name string, f *finding) error {
+func (c *checker) writesTo(d done, w rules.CallRecord, name string, f *finding) (err error) {
 	if change := w.ChangeOf(name); change != nil && change.Rows > 0 { // the ledger does not know which rows those are, and the target does
 		return nil
 	}
 	fields := fieldsOf(&w.CallState, name)
 	open, last := fields, map[string]later{}
-	// A built-in call lists all that it changed, so only a declared one may reach further.
-	err := c.laters(d, name, !w.Capability.Traits().ListsChanges, func(l later) bool {
+	visit := func(l later) bool {
 		theirs := fieldsOf(l.call, l.resource)
 		taken, own := c.own[l.position()]
 		if c.rewinds(d, l) && resource.AnyOverlap(open, theirs) {
 			f.rewound = &l
 		}
 		if !taken {
-			written := slices.Concat(theirs, c.named(l))
+			written := c.written(l)
 			for _, field := range open {
 				switch {
 				case !overlaps(field, written):
@@ -159,7 +176,12 @@ func (c *checker) writesTo(d done, w rules.CallRecord, name string, f *finding) 
 			open = resource.Uncovered(open, theirs)
 		}
 		return len(open) > 0
-	})
+	}
+	if w.Capability.Traits().ListsChanges {
+		err = c.writesAt(name, d.position(), func() []string { return open }, c.standing(d, ofEnded(visit)))
+	} else { // a declared call may reach further than it says
+		err = c.laters(d, name, true, visit)
+	}
 	if len(last) > 0 {
 		f.conflicts = append(f.conflicts, c.describe(w, name, fields, last)...)
 	}

@@ -168,8 +168,8 @@ func noSavepoint(v *projector.View, owner rules.Owner, name string) error {
 
 // takeLast picks the latest committed intents, leaving out undos, what is undone, and what changed nothing.
 func (s *selection) takeLast(count int) error {
-	err := s.v.Standing(s.match, 0, func(in *rules.Intent) bool {
-		if in.Phase == rules.Committed && in.Undo == nil && in.Changed > 0 && s.stands(in) {
+	err := s.v.InForce(s.match.Agent, s.match.Requester, func(in *rules.Intent) bool {
+		if s.stands(in) {
 			s.ids = append(s.ids, in.ID)
 		}
 		return len(s.ids) < count

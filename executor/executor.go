@@ -22,9 +22,6 @@ import (
 	"example.com/amends/internal/target/declared"
 )
 
-// followingBytesMax ends a run of record-store calls that go in one report.
-const followingBytesMax = 256 << 10
-
 // New returns the executor.
 func New(env consumer.Env) consumer.Consumer {
 	return consumer.Consumer{
@@ -56,7 +53,7 @@ func (x executor) perform(ctx context.Context, job rules.Job) rules.Command {
 	report := x.read(ctx, job, store)
 	last := report
 	for _, next := range job.Following {
-		if last.Outcome == nil || last.Outcome.Verdict != target.Applied || store.Bytes > followingBytesMax {
+		if last.Outcome == nil || last.Outcome.Verdict != target.Applied || store.Bytes > rules.FollowingBytesMax {
 			break
 		}
 		last = x.read(ctx, next, store)

@@ -21,17 +21,13 @@ func (v *View) Browse(f Filter, blocksMax int, visit func(*rules.Intent) bool) (
 		return 0, err
 	}
 	more := true
-	err = v.rows.scan(at(labels[0], lower/blockEvents), at(labels[0], (upper-1)/blockEvents+1), true, func(key string, _ []byte) (bool, error) {
-		block, err := positionOf(key)
-		if err != nil {
-			return false, err
-		}
+	err = v.blocks(labels[0], lower, upper, true, func(block uint64) (bool, error) {
 		end := min(upper, (block+1)*blockEvents)
 		if blocksMax--; blocksMax < 0 {
 			from = end - 1
 			return false, nil
 		}
-		err = v.search(proposedPrefix, f, max(lower, block*blockEvents), end, func(in *rules.Intent) bool {
+		err := v.search(proposedPrefix, f, max(lower, block*blockEvents), end, func(in *rules.Intent) bool {
 			more = visit(in)
 			return more
 		})

@@ -77,6 +77,7 @@ func index(rows rules.Rows, s *rules.State, e events.Event) {
 		label(e.Position, "requester", in.Requester)
 	}
 	indexSubjects(rows, s, e)
+	indexInForce(rows, s, e)
 	switch b := e.Body.(type) {
 	case *events.RequestRefused:
 		rows.Put(at(refusalPrefix, e.Position), &Refusal{Position: e.Position, Time: e.Time, Actor: e.Actor, RequestRefused: *b})

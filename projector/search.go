@@ -8,17 +8,19 @@ import (
 	"strconv"
 
 	"example.com/amends/events"
+	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/core/rules"
 )
 
 // A Filter picks intents. Its zero value picks all, oldest first.
 type Filter struct {
-	Session, Agent, Requester, State, Op string
-	Subject                              string      // from SubjectRef
-	Since, Until                         events.Time // of the proposal; Until is not included
-	From                                 uint64      // the first position to look at; 0 for the start
-	Stopped                              bool        // only those that were refused, or that a rule stopped half-way
-	Newest                               bool        // go back from From, or from the end
+	Session, Agent, Requester, State string
+	Op                               string      // * stands for any text
+	Subject                          string      // from SubjectRef
+	Since, Until                     events.Time // of the proposal; Until is not included
+	From                             uint64      // the first position to look at; 0 for the start
+	Stopped                          bool        // only those that were refused, or that a rule stopped half-way
+	Newest                           bool        // go back from From, or from the end
 }
 
 // Intents visits the intents that match, in the order in which they were proposed.
@@ -179,32 +181,15 @@ func (v *View) marks(prefix string, f Filter, lower, upper uint64, visit func(ke
 	if len(labels) == 0 {
 		return span(lower, upper)
 	}
-	return v.rows.scan(at(labels[0], lower/blockEvents), at(labels[0], upper/blockEvents+1), f.Newest, func(key string, _ []byte) (bool, error) {
-		block, err := positionOf(key)
-		if err != nil {
-			return false, err
-		}
-		for _, label := range labels[1:] {
-			if row, err := v.rows.Load(at(label, block)); row == nil {
-				return true, unreadable(err)
+	return v.blocks(labels[0], lower, upper, f.Newest, func(block uint64) (bool, error) {
+		for _, l := range labels[1:] {
+			if has, err := v.hasLabel(l, block); !has {
+				return true, err
 			}
 		}
-		err = span(max(lower, block*blockEvents), min(upper, (block+1)*blockEvents))
+		err := span(max(lower, block*blockEvents), min(upper, (block+1)*blockEvents))
 		return more, err
 	})
-}
-
-// labels lists the filter's labels, the likely rarest first.
-func (v *View) labels(f Filter) (keys []string) {
-	if f.Requester = v.storedRequester(f.Requester); f.Stopped {
-		f.State = stoppedLabel
-	}
-	for _, l := range [][2]string{{"subject", f.Subject}, {"session", f.Session}, {"requester", f.Requester}, {"state", f.State}, {"op", f.Op}, {"agent", f.Agent}} {
-		if l[1] != "" {
-			keys = append(keys, labelKey(l[0], l[1]))
-		}
-	}
-	return keys
 }
 
 func is(want, got string) bool { return want == "" || want == got }
@@ -215,7 +200,7 @@ func (v *View) matches(f Filter, in *rules.Intent) bool {
 		return false
 	}
 	for n := 1; f.Op != "" && n <= in.Steps; n++ {
-		if slices.ContainsFunc(v.Step(in, n).Calls(), func(a rules.CallState) bool { return a.Op == f.Op }) {
+		if slices.ContainsFunc(v.Step(in, n).Calls(), func(a rules.CallState) bool { return catalog.Patterns{f.Op}.Match(a.Op) }) {
 			return true
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -11,8 +12,10 @@ import (
 )
 
 const (
-	cacheBytes    = 16 << 20
 	memtableBytes = 8 << 20
+	// Pebble takes the room for its two memtables out of the cache. With none left for blocks,
+	// each read of a row decompresses an index and a block, and costs more the larger the store is.
+	cacheBytes = 2*memtableBytes + 8<<20
 )
 
 // openPebble opens the store without a write-ahead log: the ledger is that log.
@@ -41,10 +44,16 @@ func (l pebbleLog) Infof(format string, args ...any)  { l.log.Debug().Msgf("pebb
 func (l pebbleLog) Errorf(format string, args ...any) { l.log.Warn().Msgf("pebble: "+format, args...) }
 func (l pebbleLog) Fatalf(format string, args ...any) { panic(fmt.Sprintf("pebble: "+format, args...)) }
 
+var rowsRead atomic.Uint64
+
+// RowsRead returns how many rows the process has asked its stores for.
+func RowsRead() uint64 { return rowsRead.Load() }
+
 // A reader is the store or a snapshot of it, as an overlay.Base.
 type reader struct{ from pebble.Reader }
 
 func (r reader) Load(key string) ([]byte, error) {
+	rowsRead.Add(1)
 	value, closer, err := r.from.Get([]byte(key))
 	if errors.Is(err, pebble.ErrNotFound) {
 		return nil, nil
@@ -61,6 +70,21 @@ func (r reader) Keys(prefix string) (keys []string, err error) {
 		return true, nil
 	})
 	return keys, err
+}
+
+// Scan implements overlay.Scanner.
+func (r reader) Scan(prefix string, visit func(key string, data []byte) bool) error {
+	return r.scan(prefix, after(prefix), false, func(key string, data []byte) (bool, error) { return visit(key, data), nil })
+}
+
+// Scan implements overlay.Scanner.
+func (v *Views) Scan(prefix string, visit func(key string, data []byte) bool) error {
+	v.open.RLock()
+	defer v.open.RUnlock()
+	if v.db == nil {
+		return errClosed
+	}
+	return v.reader.Scan(prefix, visit)
 }
 
 // after returns the first key past all that start with prefix. Keys are UTF-8, which never holds 0xff.
@@ -82,6 +106,7 @@ func (r reader) scan(lower, upper string, backwards bool, visit func(key string,
 		first, next = it.Last, it.Prev
 	}
 	for more := first(); more; more = more && next() {
+		rowsRead.Add(1)
 		value, err := it.ValueAndErr()
 		if err != nil {
 			return unreadable(err)

@@ -1,6 +1,7 @@
 package records
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -85,7 +86,11 @@ func (v *reversal) revert(c target.Change, subject string) error {
 		v.refuse(conflict(c.Resource, "", c.Before, c.After, now, err.Error()))
 	}
 	v.values[c.Resource] = next
-	v.changes = append(v.changes, changed(c.Resource, now, next)...)
+	if bytes.Equal(now, c.After) && !bytes.Equal(now, next) { // the fields are known, and finding them again parses the record twice
+		v.changes = append(v.changes, target.Change{Resource: c.Resource, Before: now, After: next, Fields: c.Fields})
+	} else {
+		v.changes = append(v.changes, changed(c.Resource, now, next)...)
+	}
 	return nil
 }
 

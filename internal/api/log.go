@@ -68,10 +68,7 @@ func newLogQuery(r *request, asked client.LogRequest) (*logQuery, error) {
 		return nil, badCursor()
 	}
 	q.filter = projector.Filter{
-		Session: q.Session, Agent: q.Agent, Requester: q.Requester, From: from, Since: ledgerTime(q.Since), Until: ledgerTime(q.Until),
-	}
-	if !strings.Contains(q.Op, "*") {
-		q.filter.Op = q.Op
+		Session: q.Session, Agent: q.Agent, Requester: q.Requester, Op: q.Op, From: from, Since: ledgerTime(q.Since), Until: ledgerTime(q.Until),
 	}
 	switch {
 	case q.State == client.StateRefused:

@@ -359,14 +359,3 @@ func (s *State) addUndoSteps(in *Intent, steps []events.UndoStep) {
 		s.addStep(in, st)
 	}
 }
-
-// claim marks the step that an undo's step takes back, so that no other undo will.
-// Until the undo ends, its lock on that intent keeps other undos away.
-func (s *State) claim(in *Intent, n int, st *Step) {
-	from, _ := s.Find(*st.Undoes)
-	s.changeStep(from, st.Undoes.Step, func(origin *Step) { origin.UndoneBy = &events.StepID{Intent: in.ID, Step: n} })
-	if !slices.Contains(from.UndoneBy, in.ID) {
-		from.UndoneBy = append(from.UndoneBy, in.ID)
-		s.rows.Put(IntentPrefix+from.ID, from)
-	}
-}

@@ -281,7 +281,7 @@ type Step struct {
 	// is claimed once. Depth counts from 0, so the first step is in force exactly
 	// when the last one's Depth is even.
 	Undoes    *events.StepID `json:"undoes,omitempty"`
-	UndoneBy  *events.StepID `json:"undone_by,omitempty"`
+	UndoneBy  *events.StepID `json:"-"` // see claimKey
 	Depth     int            `json:"depth,omitempty"`
 	Catalog   string         `json:"catalog,omitempty"`   // if not its intent's; of an undo's step, that of the chain's first step
 	Session   string         `json:"session,omitempty"`   // an undo's step: that of the chain's first step

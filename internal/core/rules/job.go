@@ -12,8 +12,11 @@ import (
 	"example.com/amends/internal/target"
 )
 
-// followingMax bounds the record-store calls that one report may carry.
-const followingMax = 250
+// Bounds of the record-store calls that one report may carry.
+const (
+	followingMax      = 250
+	FollowingBytesMax = 256 << 10 // of their changes
+)
 
 // A Job is a task with a copy of all that its consumer needs.
 type Job struct {
@@ -229,7 +232,7 @@ func (m *Machine) callJob(in *Intent, now events.Time) Job {
 func (m *Machine) following(in *Intent, now events.Time) []Job {
 	var jobs []Job
 	ahead := *in
-	for len(jobs) < followingMax {
+	for bytes := 0; len(jobs) < followingMax && bytes <= FollowingBytesMax; {
 		if in.At.Inverse == 0 {
 			m.nextCall(&ahead)
 		} else {
@@ -242,7 +245,12 @@ func (m *Machine) following(in *Intent, now events.Time) []Job {
 		if forward := in.At.Inverse == 0; forward && len(st.Bind) > 0 || !forward && len(st.Inverses) != 1 || !isLocal(m.capability(&ahead)) {
 			break
 		}
-		jobs = append(jobs, m.callJob(&ahead, now))
+		job := m.callJob(&ahead, now)
+		if jobs = append(jobs, job); job.Undoes != nil { // a job that the executor does not come to would be read again for the next
+			for _, c := range job.Undoes.Changes {
+				bytes += c.Before.Size() + c.After.Size()
+			}
+		}
 	}
 	return jobs
 }

@@ -175,6 +175,9 @@ func (s *State) Step(in *Intent, n int) *Step {
 		s.fail(fmt.Errorf("the views lack step %d of intent %s", n, in.ID))
 		return &Step{}
 	}
+	if len(in.UndoneBy) > 0 {
+		st.UndoneBy = get[events.StepID](s.rows, claimKey(in.ID, n))
+	}
 	if !in.AtRest() {
 		in.cache(n, st)
 	}

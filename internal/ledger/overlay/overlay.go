@@ -35,7 +35,7 @@ type Opener interface {
 type Overlay struct {
 	Opener Opener // nil leaves rows as they are stored
 
-	base  Base
+	base  cache
 	rows  map[string]entry
 	order []stamp // each change, oldest first
 	frame uint64
@@ -53,27 +53,30 @@ type stamp struct {
 }
 
 // New returns an empty overlay.
-func New(base Base) *Overlay { return &Overlay{base: base, rows: map[string]entry{}} }
+func New(base Base) *Overlay { return &Overlay{base: newCache(base), rows: map[string]entry{}} }
 
 // Get implements rules.Rows.
 func (o *Overlay) Get(key string, blank func() any) any {
 	if e, ok := o.rows[key]; ok {
 		return e.row
 	}
+	row, known := o.base.decoded[key]
+	if known {
+		return row
+	}
 	data, err := o.load(key)
 	if data != nil {
-		row := blank()
-		if err = events.Unmarshal(data, row); err == nil {
-			if o.Opener != nil {
-				o.err = cmp.Or(o.err, o.Opener.OpenRow(data, row))
-			}
-			return row
+		row = blank()
+		if err = events.Unmarshal(data, row); err == nil && o.Opener != nil {
+			o.err = cmp.Or(o.err, o.Opener.OpenRow(data, row))
 		}
 	}
 	if err != nil {
 		o.err = cmp.Or(o.err, fmt.Errorf("%w: row %q: %w", ErrUnreadable, key, err))
+		return nil
 	}
-	return nil
+	o.base.decoded[key] = row
+	return row
 }
 
 func (o *Overlay) load(key string) ([]byte, error) {
@@ -122,7 +125,7 @@ func (o *Overlay) Len() int { return len(o.rows) }
 // Begin says which frame the coming changes belong to.
 func (o *Overlay) Begin(frame uint64) { o.frame = frame }
 
-// Trim forgets the rows whose last change is in a frame that the base now holds.
+// Trim forgets the rows whose last change is in a frame that the base now holds, and with them all that it has read.
 func (o *Overlay) Trim(frame uint64) {
 	n := 0
 	for ; n < len(o.order) && o.order[n].frame <= frame; n++ {
@@ -132,6 +135,7 @@ func (o *Overlay) Trim(frame uint64) {
 	}
 	if n > 0 {
 		o.order = slices.Delete(o.order, 0, n)
+		o.base.forget()
 	}
 }
 
@@ -155,5 +159,6 @@ func (o *Overlay) Drain(store func(key string, data []byte) error) error {
 	}
 	clear(o.rows)
 	o.order = o.order[:0]
+	o.base.forget()
 	return nil
 }

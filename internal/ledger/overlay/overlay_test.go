@@ -22,6 +22,15 @@ func (b base) Load(key string) ([]byte, error) { return b[key], nil }
 
 func (b base) Keys(prefix string) ([]string, error) { return keysOf(b, prefix), nil }
 
+func (b base) Scan(prefix string, visit func(string, []byte) bool) error {
+	for _, key := range keysOf(b, prefix) {
+		if !visit(key, b[key]) {
+			break
+		}
+	}
+	return nil
+}
+
 func (b base) store(key string, data []byte) error {
 	if b[key] = data; data == nil {
 		delete(b, key)
@@ -39,6 +48,7 @@ func TestAnOverlayHidesHowFarBehindItsBaseIs(t *testing.T) {
 		key string
 		row any
 	}
+	const keys = 2 * neighboursAsked // of each of two kinds
 	for seed := range uint64(50) {
 		random, stored, want := rand.New(rand.NewPCG(seed, 0)), base{}, map[string]int{}
 		ahead, behind := New(stored), New(stored)
@@ -58,7 +68,7 @@ func TestAnOverlayHidesHowFarBehindItsBaseIs(t *testing.T) {
 			ahead.Begin(uint64(len(frames) + 1))
 			var frame []change
 			for range random.IntN(4) {
-				c := change{key: fmt.Sprint(random.IntN(2), "/", random.IntN(4))}
+				c := change{key: fmt.Sprint(random.IntN(2), "/", 10+random.IntN(keys))}
 				if delete(want, c.key); random.IntN(3) > 0 {
 					want[c.key] = 1 + random.IntN(1000)
 					c.row = &row{want[c.key]}
@@ -71,8 +81,8 @@ func TestAnOverlayHidesHowFarBehindItsBaseIs(t *testing.T) {
 			if random.IntN(2) == 0 {
 				ahead.Trim(uint64(projected))
 			}
-			for i := range 8 {
-				key := fmt.Sprint(i/4, "/", i%4)
+			for range 2 * keys {
+				key := fmt.Sprint(random.IntN(2), "/", 10+random.IntN(keys))
 				if got, _ := ahead.Get(key, blank).(*row); (got == nil) != (want[key] == 0) || got != nil && got.N != want[key] {
 					t.Fatalf("seed %d, frame %d: %s is %v, want %d", seed, len(frames), key, got, want[key])
 				}
@@ -94,5 +104,36 @@ func TestAnUnreadableRowIsNotTakenForAnAbsentOne(t *testing.T) {
 	o.Get("absent", blank)
 	if err := o.Err(); !errors.Is(err, ErrUnreadable) || !strings.Contains(err.Error(), `"spoiled"`) {
 		t.Fatalf("got the error %v", err)
+	}
+}
+
+type countingBase struct {
+	base
+	loads int
+}
+
+func (b *countingBase) Load(key string) ([]byte, error) {
+	b.loads++
+	return b.base.Load(key)
+}
+
+func TestRowsThatAreReadInOrderAreFetchedTogetherAndOnce(t *testing.T) {
+	stored := &countingBase{base: base{}}
+	o := New(stored)
+	for n := 1000; n < 2000; n++ {
+		o.Put(fmt.Sprint(n), &row{n})
+	}
+	if err := o.Drain(stored.store); err != nil {
+		t.Fatal(err)
+	}
+	for n := 1999; n >= 1000; n-- {
+		for range 2 {
+			if got := o.Get(fmt.Sprint(n), blank).(*row); got.N != n {
+				t.Fatalf("row %d is %v", n, got)
+			}
+		}
+	}
+	if stored.loads != 10*neighboursAsked {
+		t.Fatalf("1,000 rows took %d loads", stored.loads)
 	}
 }

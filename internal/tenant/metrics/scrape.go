@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"example.com/amends/internal/core/rules"
+	"example.com/amends/projector"
 )
 
 // A Reading is one tenant at the moment of a scrape. One that is not Up has only its Counters.
@@ -33,6 +34,8 @@ func (s Scrape) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	gauge(registry, "amends_disk_free_bytes", "Free space on the data folder's disk.", float64(s.DiskFree))
 	gauge(registry, "amends_disk_reserve_bytes", "The free space below which new intents are refused.", float64(s.DiskReserve))
+	rowsRead := prometheus.CounterOpts{Name: "amends_view_rows_read_total", Help: "Rows that were read from the views of all tenants."}
+	registry.MustRegister(prometheus.NewCounterFunc(rowsRead, func() float64 { return float64(projector.RowsRead()) }))
 	for _, t := range s.Tenants {
 		t.register(prometheus.WrapRegistererWith(prometheus.Labels{"tenant": t.Tenant}, registry))
 	}
