@@ -123,8 +123,8 @@ func millis(f func()) float64 {
 	return time.Since(start).Seconds() * 1000
 }
 
-func (w *workload) bytesIn(dir string) (total float64) {
-	w.Check(filepath.WalkDir(w.Path(dir), func(path string, entry fs.DirEntry, err error) error {
+func bytesIn(r *rig.Rig, dir string) (total float64) {
+	r.Check(filepath.WalkDir(r.Path(dir), func(path string, entry fs.DirEntry, err error) error {
 		if info, _ := os.Stat(path); err == nil && info != nil && !entry.IsDir() {
 			total += float64(info.Size())
 		}
@@ -154,7 +154,7 @@ func fill(b *testing.B, size int) *filled {
 	for name, dir := range map[string]string{"all": "data", "views": "data/tenants", "ledger": "data/jetstream/*/*/streams/AMENDS_LEDGER_*"} {
 		found, _ := filepath.Glob(f.Path(dir)) // the pattern is fixed
 		relative, _ := filepath.Rel(f.Dir, found[0])
-		f.note("bytes each, "+name, f.bytesIn(relative)/float64(size))
+		f.note("bytes each, "+name, bytesIn(f.Rig, relative)/float64(size))
 	}
 	return f
 }
@@ -277,10 +277,11 @@ func (w *workload) compare(b *testing.B, other *workload, count int) {
 	b.ReportMetric((w.cpuSeconds()-own)/(other.cpuSeconds()-others), "times-the-CPU")
 }
 
-var cpuSeries = regexp.MustCompile(`(?m)^process_cpu_seconds_total (.+)$`)
+func (w *workload) cpuSeconds() float64 { return seriesOf(w.Rig, "process_cpu_seconds_total") }
 
-func (w *workload) cpuSeconds() float64 {
-	seconds, err := strconv.ParseFloat(cpuSeries.FindStringSubmatch(scrape(w.Rig))[1], 64)
-	w.Check(err)
-	return seconds
+// seriesOf returns the value of a metric that has no labels.
+func seriesOf(r *rig.Rig, name string) float64 {
+	value, err := strconv.ParseFloat(regexp.MustCompile(`(?m)^` + name + ` (.+)$`).FindStringSubmatch(scrape(r))[1], 64)
+	r.Check(err)
+	return value
 }

@@ -43,7 +43,7 @@ func BenchmarkSubjects(b *testing.B) {
 	w.Stop()
 	w.Serve()
 	w.connect()
-	b.ReportMetric(w.bytesIn("data/tenants/default/keys")/float64(known), "key-bytes/subject")
+	b.ReportMetric(bytesIn(w.Rig, "data/tenants/default/keys")/float64(known), "key-bytes/subject")
 	for _, clients := range []int{1, 64} {
 		count := min(*subjectCount/50, 200*clients, 2000)
 		plain.clients, w.clients = clients, clients
