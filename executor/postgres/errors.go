@@ -20,6 +20,7 @@ const (
 
 	serializationFailure = "40001"
 	badLogin             = "28"
+	badValues            = "22"
 	integrityViolations  = "23"
 	uniqueViolation      = "23505"
 	exclusionViolation   = "23P01"

@@ -159,6 +159,7 @@ func (tx *tx) check(r target.Request) (s *agentStatement, err error) {
 		return nil, err
 	}
 	if s.prepared, err = tx.prepare(sql, params, codeSchema); err != nil {
+		hideLiterals(r, err)
 		if why, definite := tx.explain(err); definite && !hasCode(err, readOnly) {
 			return nil, refuse(why.Rule, "%s", why.Message)
 		}
@@ -166,6 +167,24 @@ func (tx *tx) check(r target.Request) (s *agentStatement, err error) {
 	}
 	return s, s.checkRelations()
 }
+
+// hideLiterals takes a statement's secret literals out of the error of its parse. The ledger looks for
+// them only as they are written, and the database quotes what it has made of one, or a part of that.
+func hideLiterals(r target.Request, err error) {
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok || len(r.Capability.Target.Secret) == 0 {
+		return
+	}
+	_, literals := r.Capability.ColumnSecrets(r.Args)
+	if len(literals) > 0 && hasCode(err, badValues) {
+		refusal.Message, refusal.Detail = "a literal does not fit its type, and "+wordsLeftOut, ""
+	}
+	for _, literal := range literals {
+		refusal.Message = strings.ReplaceAll(refusal.Message, `"`+literal+`"`, rowset.Hidden)
+	}
+}
+
+const wordsLeftOut = "the database's words are left out because they may quote a secret column"
 
 func (s *agentStatement) checkWords(onlyReads bool) error {
 	verb, second := s.text.Verb(), s.text.At(1)
@@ -202,7 +221,7 @@ func (s *agentStatement) discreet(err error) error {
 	case isPassing(refusal) || refusal.Code == readOnly:
 	case len(s.secrets) > 0 || s.opaque && len(s.target.Secret) > 0:
 		if !hasCode(err, integrityViolations) || refusal.ConstraintName == "" && refusal.ColumnName == "" {
-			refusal.Message = "the statement failed, and the database's words are left out because they may quote a secret column"
+			refusal.Message = "the statement failed, and " + wordsLeftOut
 		}
 		refusal.Detail = ""
 	}

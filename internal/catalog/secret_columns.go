@@ -54,8 +54,12 @@ func (c *Capability) RowSecrets(table string) (pointers []string) {
 	return pointers
 }
 
-// numberBytesMin is the length from which a number in a statement may be a secret.
-const numberBytesMin = 4
+const (
+	// literalBytesMin is the length from which the ledger finds a secret in a text. A shorter string is found with its quotes.
+	literalBytesMin = 3
+	// numberBytesMin is the length from which a number may be a secret, where it is not known which column it goes to.
+	numberBytesMin = 4
+)
 
 // ColumnSecrets returns the places of secret columns in a call with some arguments. Where a statement's
 // text does not show which of its values go there, all its params and literals are secret.
@@ -71,20 +75,18 @@ func (c *Capability) ColumnSecrets(args []byte) (pointers, literals []string) {
 		return c.RowSecrets(Any), nil
 	}
 	sql, given := text("/sql")
-	tokens, err := sqltext.Split(sql) // one that cannot be read is stored all the same
+	tokens, err := sqltext.Split(sql)
+	if err != nil || tokens.Verb() == "do" { // it will be refused, and stored, and a value may be anywhere in it
+		return []string{everyParam, "/args/sql"}, nil
+	}
 	var tables, columns []string
 	for _, entry := range c.Target.Secret {
 		parts := strings.Split(entry, ".")
 		tables, columns = append(tables, parts[len(parts)-2]), append(columns, parts[len(parts)-1])
 	}
-	if err != nil && slices.ContainsFunc(tokens, func(t sqltext.Token) bool {
-		return t.IsName() && (slices.Contains(tables, t.Text) || slices.Contains(columns, t.Text))
-	}) { // a stray quote may have put a value outside any literal
-		return []string{everyParam, "/args/sql"}, nil
-	}
 	values, placed := tokens.ValuesOf(func(name string) bool { return slices.Contains(tables, name) || slices.Contains(tables, Any) },
 		func(name string) bool { return slices.Contains(columns, name) })
-	placed = placed && given && err == nil && !slices.Contains(columns, Any)
+	placed = placed && given && !slices.Contains(columns, Any)
 	params := map[int]bool{} // whether each is secret
 	for i, t := range tokens {
 		if n, err := strconv.Atoi(t.Text); err == nil && tokens.At(i-1).Is("$") {
@@ -97,11 +99,13 @@ func (c *Capability) ColumnSecrets(args []byte) (pointers, literals []string) {
 	for i, t := range tokens {
 		switch {
 		case placed && !values[i]:
-		case t.Kind == sqltext.String:
-			literals = append(literals, t.Text, strings.ReplaceAll(t.Text, "'", "''"))
-		case t.Kind == sqltext.Sign && len(t.Text) >= numberBytesMin,
-			t.Kind == sqltext.Quoted && values[i] && !slices.Contains(columns, t.Text) && !tokens.At(i+1).Is(".", "(") && !tokens.At(i-1).Is(".", ":"): // a value in the wrong quotes
+		case t.Kind == sqltext.Sign && (len(t.Text) >= numberBytesMin || values[i] && len(t.Text) >= literalBytesMin):
 			literals = append(literals, t.Text)
+		case t.Kind == sqltext.String,
+			t.Kind == sqltext.Quoted && values[i] && !slices.Contains(columns, t.Text) && !tokens.At(i+1).Is(".", "(") && !tokens.At(i-1).Is(".", ":"): // a value in the wrong quotes
+			if literals = append(literals, t.Written, t.Text); t.Written != "" && len(t.Written) < literalBytesMin {
+				literals = append(literals, t.Quote+t.Written+t.Quote)
+			}
 		}
 	}
 	if !placed {

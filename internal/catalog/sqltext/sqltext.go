@@ -20,7 +20,7 @@ type Kind int
 const (
 	Word   Kind = iota // a keyword or a name, in lower case
 	Quoted             // a name that was in double quotes
-	String             // as it is written between its quotes
+	String             // with its parts joined, and any escapes as they are written
 	Sign
 )
 
@@ -28,6 +28,9 @@ const (
 type Token struct {
 	Kind Kind
 	Text string
+	// Written is what stands between the first and the last quote of a String or a Quoted, letter for letter.
+	Written string
+	Quote   string // which stands on either side of that
 }
 
 // IsName reports whether t may name something.
@@ -112,29 +115,29 @@ func Split(sql string) (s Statement, err error) {
 			sql, err = skipComment(sql)
 			continue
 		case c == '\'':
-			t.Kind = String
-			t.Text, sql, err = cutQuoted(sql, false)
+			t.Kind, t.Quote = String, "'"
+			t.Text, t.Written, sql, err = cutQuoted(sql, false)
 		case c|0x20 == 'e' && strings.HasPrefix(sql[1:], "'"):
-			t.Kind = String
-			t.Text, sql, err = cutQuoted(sql[1:], true)
+			t.Kind, t.Quote = String, "'"
+			t.Text, t.Written, sql, err = cutQuoted(sql[1:], true)
 		case c|0x20 == 'u' && strings.HasPrefix(sql[1:], `&"`):
 			return s, errors.New(`write a name as it is, not with U&"…"`)
 		case c == '"':
-			t.Text, sql, err = cutQuoted(sql, false)
-			t = Token{Quoted, cutName(t.Text)}
+			t.Text, t.Written, sql, err = cutQuoted(sql, false)
+			t.Kind, t.Quote, t.Text = Quoted, `"`, cutName(t.Text)
 		case c == '$' && dollarQuote.MatchString(sql):
 			var closed bool
-			quote := dollarQuote.FindString(sql)
-			t.Kind = String
-			if t.Text, sql, closed = strings.Cut(sql[len(quote):], quote); !closed {
+			t.Kind, t.Quote = String, dollarQuote.FindString(sql)
+			if t.Text, sql, closed = strings.Cut(sql[len(t.Quote):], t.Quote); !closed {
 				err = errUnended
 			}
+			t.Written = t.Text
 		case startsWord(c):
 			end := 1
 			for end < len(sql) && (startsWord(sql[end]) || isDigit(sql[end]) || sql[end] == '$') {
 				end++
 			}
-			t, sql = Token{Word, cutName(strings.Map(lowerASCII, sql[:end]))}, sql[end:]
+			t, sql = Token{Kind: Word, Text: cutName(strings.Map(lowerASCII, sql[:end]))}, sql[end:]
 		case isDigit(c):
 			t.Text = number.FindString(sql)
 			if sql = sql[len(t.Text):]; sql != "" && startsWord(sql[0]) {
@@ -178,8 +181,8 @@ func skipComment(sql string) (rest string, err error) {
 	return "", errUnended
 }
 
-// cutQuoted returns the text that starts with a quote, in which two of those are one, and what follows it.
-func cutQuoted(sql string, escapes bool) (text, rest string, err error) {
+// cutQuoted returns the text that starts with a quote, in which two of those are one, how that is written, and what follows it.
+func cutQuoted(sql string, escapes bool) (text, written, rest string, err error) {
 	var b strings.Builder
 	for quote, i := sql[0], 1; i < len(sql); i++ {
 		switch {
@@ -193,9 +196,9 @@ func cutQuoted(sql string, escapes bool) (text, rest string, err error) {
 			i += len(continued.FindString(sql[i+1:]))
 			continue
 		default:
-			return b.String(), sql[i+1:], nil
+			return b.String(), sql[1:i], sql[i+1:], nil
 		}
 		b.WriteByte(sql[i])
 	}
-	return b.String(), "", errUnended
+	return b.String(), sql[1:], "", errUnended
 }

@@ -108,6 +108,50 @@ func TestASecretColumnIsInNoReplyAndNotInTheDataFolder(t *testing.T) {
 	expect.Equal(t, "whether a search of the data folder finds a plain value", plain, true)
 }
 
+func TestASecretLiteralIsHiddenHoweverItIsWritten(t *testing.T) {
+	t.Parallel()
+	w := start(t, database(t, people+`ALTER TABLE people ADD pin bigint, ADD pins int[]`), config{tables: "people", target: "secret: [people.card, people.pin, people.pins]"})
+	hidden := func(what, text string) {
+		w.T.Helper()
+		for _, part := range []string{"~X", "517e58517e58", "7350.735", "= 735"} {
+			lacks(w.T, what, text, part)
+		}
+	}
+	for literal, value := range map[string]string{
+		"'Q~Xa'\n'Q~Xb'":                     "Q~XaQ~Xb",
+		"'Q~X' -- it's\r\n\t'c''Q~X'\n\n'd'": "Q~Xc'Q~Xd",
+		`E'Q~X\'e''\x51~X\\'`:                `Q~X'e'Q~X\`,
+		"e'Q~X\\146'\n'\\u0051~X'":           "Q~XfQ~X",
+		"U&'Q~X\\0067'\n'Q~X'":               "Q~XgQ~X",
+		`U&'Q~X!0068' UESCAPE '!'`:           "Q~Xh",
+		"N'Q~X'\n'i'":                        "Q~Xi",
+		`$$Q~X'j''$$`:                        "Q~X'j''",
+		"$t$Q~X$$\nk$t$":                     "Q~X$$\nk",
+		"text 'Q~X'\n'l'":                    "Q~Xl",
+		"X'517e58517e58'\n'6d'::bigint":      "22938390903019629",
+		`'~X'`:                               "~X",
+		`$$~X$$`:                             "~X",
+		`735`:                                "735",
+		`7350.735e3`:                         "7350735",
+	} {
+		w.run(literal, func(t *testing.T) {
+			done := w.do(`UPDATE people SET card = ` + literal + ` WHERE id = 1`)
+			expect.Same(t, w.db.SQL(`SELECT card FROM people WHERE id = 1`), value)
+			hidden("the receipt", text(done)+w.shown(done.ID))
+		})
+	}
+	for _, statement := range []string{
+		`UPDATE people SET pin = E'\x51~Xm'`, `UPDATE people SET pins = '{1,Q~Xn}'`, "UPDATE people SET card = 'Q~Xo' /* */\n'Q~Xp'\n'Q~Xq'",
+		`UPDATE people SET card = "Q~X""r` + strings.Repeat("-", 70) + `Q~X"`, `UPDATE U&"people" SET card = 'Q~Xs'`,
+		"UPDATE people SET card = 'Q~Xt\x00'", `WITH v AS (SELECT 1a) UPDATE people SET card = 'Q~Xu'`, `DO $$ BEGIN UPDATE people SET card = 'Q~Xv'; END $$`,
+	} {
+		w.run(statement, func(t *testing.T) {
+			hidden("the receipt", text(w.agent.Do(client.StateAborted, sql(statement))))
+		})
+	}
+	hidden("the export", w.MustRun("export"))
+}
+
 func TestNobodyApprovesAStatementWithHiddenValues(t *testing.T) {
 	t.Parallel()
 	w := start(t, database(t, people), config{tables: "people", target: "secret: [people.card]", more: "policy: {rules: [{name: all, ops: [db.*], ask: 'true'}]}\n"})
