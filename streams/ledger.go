@@ -71,13 +71,15 @@ func (s *Store) Ledger(ctx context.Context, tenant, headPath string) (*Ledger, e
 		return nil, fmt.Errorf("%w (compared with the head in %s)", err, headPath)
 	}
 	config = permanent(BlobStream(tenant), BlobPrefix(tenant)+">", "Amends blobs, in chunks by SHA-256")
+	_, clustered := js.(replicated)
+	config.AllowDirect = !clustered // chunks then come as they are, and not as base64 in JSON; but a replica that is behind could answer
 	if l.blobs, err = openSource(ctx, js, config, true); err != nil {
 		return nil, err
 	}
 	if setting := lossySetting(l.blobs.CachedInfo().Config); setting != "" {
 		return nil, fmt.Errorf("%w: stream %s may lose blobs, because its %s was changed", events.ErrDamaged, config.Name, setting)
 	}
-	if _, ok := js.(replicated); !ok { // otherwise the files are the cluster's
+	if !clustered { // otherwise the files are the cluster's
 		if l.frameFiles, err = openBlockFiles(s.dir, l.frames.name); err != nil {
 			return nil, err
 		}

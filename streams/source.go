@@ -68,6 +68,17 @@ func (s source) state(ctx context.Context) (*jetstream.StreamInfo, error) {
 	return stream.CachedInfo(), nil
 }
 
+// GetLastMsgForSubject says so if the stream is gone. A direct request then only goes unanswered.
+func (s source) GetLastMsgForSubject(ctx context.Context, subject string) (*jetstream.RawStreamMsg, error) {
+	m, err := s.Stream.GetLastMsgForSubject(ctx, subject)
+	if errors.Is(err, nats.ErrNoResponders) {
+		if _, gone := s.state(ctx); errors.Is(gone, jetstream.ErrStreamNotFound) {
+			return nil, gone
+		}
+	}
+	return m, err
+}
+
 // get returns one message, or a *gapError for the first that is known to be missing.
 func (s source) get(ctx context.Context, seq uint64) (*jetstream.RawStreamMsg, error) {
 	m, err := s.GetMsg(ctx, seq)

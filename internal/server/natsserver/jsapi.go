@@ -100,6 +100,10 @@ func (r *reader) serve(m *nats.Msg) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
 	defer cancel()
+	if r.audits() && strings.HasPrefix(call+".", "DIRECT.GET."+streams.BlobStream(r.Tenant)+".") {
+		_ = m.RespondMsg(r.proxy.getDirect(ctx, call, m.Data))
+		return
+	}
 	answer, err := r.answer(ctx, call, m.Data)
 	if err != nil {
 		refusal := &jetstream.APIError{Code: http.StatusServiceUnavailable, Description: err.Error()}
@@ -156,6 +160,20 @@ func (proxy *jsAPIProxy) ask(ctx context.Context, call string, body []byte) ([]b
 		return nil, err
 	}
 	return m.Data, nil
+}
+
+// getDirect returns one message as it is, which is how clients ask a stream that allows it. It takes no request for a batch.
+func (proxy *jsAPIProxy) getDirect(ctx context.Context, call string, body []byte) *nats.Msg {
+	if len(body) > 0 {
+		var request server.JSApiMsgGetRequest
+		_ = json.Unmarshal(body, &request) // the store refuses one that asks for nothing
+		body, _ = json.Marshal(server.JSApiMsgGetRequest{Seq: request.Seq, LastFor: request.LastFor, NextFor: request.NextFor})
+	}
+	m, err := proxy.back.Conn().RequestWithContext(ctx, jetstream.DefaultAPIPrefix+call, body)
+	if err != nil {
+		return &nats.Msg{Header: nats.Header{"Status": {"503"}, "Description": {err.Error()}}}
+	}
+	return &nats.Msg{Header: m.Header, Data: m.Data}
 }
 
 // accountInfo gives the API level, which tools ask for, without the usage of other tenants.
