@@ -10,6 +10,7 @@ import (
 	"example.com/amends/events"
 	"example.com/amends/internal/base/rowset"
 	"example.com/amends/internal/base/userjson"
+	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/core/resource"
 	"example.com/amends/internal/target"
 )
@@ -223,7 +224,7 @@ func (db *database) Preview(_ context.Context, r target.Request) (before, after 
 	}
 	prior := parseRow(r.Before)
 	if r.Capability.Traits().Unnamed {
-		return nil, prior.only([]string{rowset.Member}).json(), nil
+		return nil, prior.only([]string{rowset.Member, catalog.CannotUndoMember}).json(), nil
 	}
 	c, next := parseCall(r), rowIn(r.Before)
 	switch c.op {

@@ -78,7 +78,7 @@ func (w *watch) effect(named map[string]bool, own *part) (f effect, err error) {
 	case len(labels) > 0 && own != nil:
 		f.cannotUndo = writesOthers("this step", labels)
 	case f.schemaChange:
-		f.cannotUndo = "this step changes the schema, or truncates a table, and so writes " + listed(labels)
+		f.cannotUndo, err = w.schemaChanges(labels)
 	case len(labels) > 0:
 		f.cannotUndo = fmt.Sprintf("this step writes rows that are not captured, in %s; to undo those, list the tables and run amends postgres install", listed(labels))
 	default:
@@ -86,6 +86,30 @@ func (w *watch) effect(named map[string]bool, own *part) (f effect, err error) {
 	}
 	f.withheld = f.cannotUndo != ""
 	return f, err
+}
+
+// exclusiveQuery lists the tables that this transaction has locked as only TRUNCATE and DDL do. One that it has dropped has no name.
+const exclusiveQuery = `SELECT l.relation, n.nspname, c.relname FROM pg_catalog.pg_locks l
+	LEFT JOIN pg_catalog.pg_class c ON c.oid = coalesce(pg_catalog.pg_partition_root(l.relation), l.relation)
+	LEFT JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+	WHERE l.pid = pg_catalog.pg_backend_pid() AND l.locktype = 'relation' AND l.mode = 'AccessExclusiveLock'
+		AND (c.oid IS NULL OR c.relkind IN ('r', 'p', 'f', 'm') AND c.relname <> '` + steps + `')`
+
+// schemaChanges says what a step has done that wrote some tables, system catalogs among them.
+func (tx *tx) schemaChanges(written []string) (string, error) {
+	r, err := tx.query(exclusiveQuery)
+	var tables []string
+	for _, found := range r.rows {
+		if found[2] != nil {
+			tables = append(tables, labelOf(string(found[1]), string(found[2])))
+		} else if i := slices.Index(tx.oids, number(found[0])); i >= 0 {
+			tables = append(tables, tx.tables[i])
+		}
+	}
+	if slices.Sort(tables); tables == nil {
+		return "this step changes the schema, and so writes " + listed(written), err
+	}
+	return "this step truncates, drops or changes the schema of " + listed(slices.Compact(tables)) + ", and so writes " + listed(written), err
 }
 
 // cannotUndo says why the edits that were just made cannot be taken back, or returns "". Where anything may bar that, it tries.

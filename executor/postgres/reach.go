@@ -63,7 +63,7 @@ const relationsQuery = `SELECT c.oid, root.oid, n.nspname, c.relname, root.relna
 			+ (SELECT coalesce(sum(pg_catalog.pg_stat_get_xact_numscans(indexrelid)), 0) FROM pg_catalog.pg_index WHERE indrelid = c.oid) END,
 		$1 AND l.modes IS NOT NULL AND EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE contype = 'f' AND c.oid IN (conrelid, confrelid)), rn.nspname
 	FROM pg_catalog.pg_class c
-	LEFT JOIN (SELECT relation, string_agg(mode, ' ') AS modes FROM pg_catalog.pg_locks WHERE pid = pg_backend_pid() GROUP BY 1) l ON l.relation = c.oid
+	LEFT JOIN (SELECT relation, string_agg(mode, ' ' ORDER BY mode) AS modes FROM pg_catalog.pg_locks WHERE pid = pg_backend_pid() GROUP BY 1) l ON l.relation = c.oid
 	JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 	JOIN pg_catalog.pg_class root ON root.oid = CASE WHEN c.relispartition THEN pg_catalog.pg_partition_root(c.oid) ELSE c.oid END
 	JOIN pg_catalog.pg_namespace rn ON rn.oid = root.relnamespace

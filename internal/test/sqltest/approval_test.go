@@ -95,6 +95,26 @@ func TestDropAndTruncateNeverRunWithoutAPerson(t *testing.T) {
 	expect.Same(t, len(undone.NotUndone), 1)
 }
 
+func TestTheQuestionNamesTheTablesThatAFunctionEmpties(t *testing.T) {
+	t.Parallel()
+	w := start(t, database(t, orders+`
+		CREATE TABLE lines (id int REFERENCES orders);
+		CREATE TABLE log (day int) PARTITION BY LIST (day);
+		CREATE TABLE log_1 PARTITION OF log FOR VALUES IN (1);
+		CREATE FUNCTION run(statement text) RETURNS void LANGUAGE plpgsql AS 'BEGIN EXECUTE statement; END';`), config{tables: "orders, lines, log"})
+	for statement, tables := range map[string]string{
+		`TRUNCATE lines`: "lines", `TRUNCATE orders CASCADE`: "lines, orders", `TRUNCATE log_1`: "log", `DROP TABLE log`: "log",
+	} {
+		w.run(statement, func(t *testing.T) {
+			asked := w.asks("schema-change", `SELECT run('`+statement+`')`)
+			contains(t, text(asked.Approval), "truncates, drops or changes the schema of "+tables+", and so")
+			w.deny(asked)
+		})
+	}
+	w.approve(client.StateCommitted, w.asks("schema-change", `SELECT run('TRUNCATE orders CASCADE')`))
+	expect.Same(t, w.db.SQL(`SELECT count(*) FROM orders`), "0")
+}
+
 func TestAnApprovalHoldsOnlyForTheRowsThatWereShown(t *testing.T) {
 	t.Parallel()
 	w := start(t, database(t, orders), config{tables: "orders", target: "ask_over: 3"})
