@@ -26,7 +26,7 @@ func (t *sqlType) arrayJSON(text []byte) (list []byte, ok bool) {
 		if element, text, ok = cutElement(text); !ok {
 			return nil, false
 		}
-		list = append(list, t.element.json(element)...)
+		list = t.element.appendJSON(list, element)
 	}
 	return list, true
 }
@@ -55,8 +55,6 @@ func cutElement(text []byte) (element, rest []byte, ok bool) {
 	return nil, nil, false
 }
 
-var escapeElement = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
-
 func (t *sqlType) arrayText(elements [][]byte) ([]byte, error) {
 	for i, element := range elements {
 		var err error
@@ -65,7 +63,7 @@ func (t *sqlType) arrayText(elements [][]byte) ([]byte, error) {
 		} else if element, err = t.element.text(element); element == nil {
 			elements[i] = []byte("NULL")
 		} else {
-			elements[i] = []byte(`"` + escapeElement.Replace(string(element)) + `"`)
+			elements[i] = append(appendEscaped([]byte{'"'}, element, &elementEscapes), '"')
 		}
 		if err != nil {
 			return nil, err
@@ -83,14 +81,22 @@ func (l *textList) add(element []byte) {
 		*l = append(*l, "NULL"...)
 		return
 	}
-	*l = append(*l, '"')
-	for _, c := range element {
-		if c == '"' || c == '\\' {
-			*l = append(*l, '\\')
+	*l = append(appendEscaped(append(*l, '"'), element, &elementEscapes), '"')
+}
+
+// escapes give the letter that stands for a byte after a backslash, for those that need one.
+type escapes [256]byte
+
+var elementEscapes = escapes{'\\': '\\', '"': '"'}
+
+func appendEscaped(out, text []byte, letters *escapes) []byte {
+	done := 0
+	for i, c := range text {
+		if letters[c] != 0 {
+			out, done = append(append(out, text[done:i]...), '\\', letters[c]), i+1
 		}
-		*l = append(*l, c)
 	}
-	*l = append(*l, '"')
+	return append(out, text[done:]...)
 }
 
 // text ends the list.
@@ -108,25 +114,4 @@ func listOf(elements []string) []byte {
 		l.add([]byte(element))
 	}
 	return l.text()
-}
-
-// splitRecord returns the fields of a row's text, such as (1,"a ""b""",), in which nothing at all is NULL.
-func splitRecord(text string, fields [][]byte) [][]byte {
-	room := make([]byte, 0, len(text))
-	for i := 1; i < len(text); i++ {
-		start, from, quoted := len(room), i, false
-		for ; i < len(text)-1 && (quoted || text[i] != ','); i++ {
-			if text[i] == '\\' || quoted && text[i] == '"' && text[i+1] == '"' {
-				i++
-			} else if text[i] == '"' {
-				quoted = !quoted
-				continue
-			}
-			room = append(room, text[i])
-		}
-		if fields = append(fields, nil); i > from {
-			fields[len(fields)-1] = room[start:len(room):len(room)]
-		}
-	}
-	return fields
 }

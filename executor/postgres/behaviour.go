@@ -12,6 +12,8 @@ import (
 type behaviour struct {
 	Triggers    []trigger
 	Captured    bool     // the capture is installed on all of it
+	Alone       bool     // it has no partitions, no parent and no children
+	Deletes     bool     // it has the trigger deletesName
 	Owned       bool     // this role may switch its triggers off
 	Rules       bool     // it has some
 	Functions   bool     // its defaults, checks or policies call functions of the user's
@@ -47,13 +49,18 @@ const (
 
 // behaviourQuery errs on the side of caution. Functions that come with PostgreSQL have no
 // rows in pg_depend, and those in C, such as uuid_generate_v4, are taken to write nothing.
-const behaviourQuery = `WITH tree AS (SELECT $1::oid AS oid UNION SELECT relid FROM pg_catalog.pg_partition_tree($1::oid))
+const behaviourQuery = `WITH tree AS (SELECT $1::oid AS oid UNION SELECT relid FROM pg_catalog.pg_partition_tree($1::oid)),
+	own AS (SELECT relkind = 'r' AND NOT EXISTS (SELECT FROM pg_catalog.pg_inherits WHERE $1 IN (inhrelid, inhparent)) AS alone,
+		(SELECT tgenabled IN ('O', 'A') FROM pg_catalog.pg_trigger WHERE tgrelid = $1 AND tgname = '` + deletesName + `') AS deletes
+		FROM pg_catalog.pg_class WHERE oid = $1)
 	SELECT json_build_object(
 	'triggers', (SELECT json_agg(json_build_object('table', tgrelid::regclass, 'name', tgname, 'type', tgtype, 'always', tgenabled = 'A',
 			'source', (SELECT prosrc FROM pg_catalog.pg_proc WHERE oid = tgfoid), 'arguments', encode(tgargs, 'escape')) ORDER BY tgrelid <> $1, tgrelid, tgname)
-		FROM pg_catalog.pg_trigger WHERE tgrelid IN (TABLE tree) AND NOT tgisinternal AND tgenabled IN ('O', 'A') AND tgname <> '` + captureName + `'),
+		FROM pg_catalog.pg_trigger WHERE tgrelid IN (TABLE tree) AND NOT tgisinternal AND tgenabled IN ('O', 'A') AND tgname NOT IN ('` + captureName + `', '` + deletesName + `')),
 	'captured', NOT EXISTS (SELECT FROM tree WHERE NOT EXISTS (
-		SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = tree.oid AND tgname = '` + captureName + `' AND tgenabled IN ('O', 'A'))),
+		SELECT FROM pg_catalog.pg_trigger, own WHERE tgrelid = tree.oid AND tgname = '` + captureName + `' AND tgenabled IN ('O', 'A')
+			AND CASE WHEN tgtype & 8 = 0 THEN alone AND deletes ELSE deletes IS NULL END)),
+	'alone', (SELECT alone FROM own), 'deletes', (SELECT deletes IS NOT NULL FROM own),
 	'owned', (SELECT bool_and(pg_has_role(relowner, 'USAGE')) FROM pg_catalog.pg_class WHERE oid IN (TABLE tree)),
 	'rules', EXISTS (SELECT FROM pg_catalog.pg_rewrite WHERE ev_class = $1),
 	'functions', EXISTS (SELECT FROM (SELECT tableoid, oid FROM pg_catalog.pg_attrdef WHERE adrelid = $1

@@ -24,22 +24,18 @@ func newInput(match []column, values ...column) *input {
 
 func (in *input) add(match, values row) {
 	for i := range in.lists {
-		var c column
-		from := match
+		var text []byte
+		var err error
 		if i < len(in.match) {
-			c = in.match[i]
+			text, err = in.match[i].textIn(match)
 		} else {
-			c, from = in.values[i-len(in.match)], values
+			text, err = in.values[i-len(in.match)].textIn(values)
 		}
-		value := from.get(c.name)
-		if value == nil {
-			in.err = target.Failf("invalid", "the column %s is not on record", c.quoted)
+		if err != nil {
+			in.err = err
 			return
 		}
-		text, err := c.text(value)
-		if in.lists[i].add(text); err != nil {
-			in.err = target.Failf("invalid", "the column %s is %s: %v", c.quoted, c.typeName, err)
-		}
+		in.lists[i].add(text)
 	}
 	in.rows++
 }
@@ -86,15 +82,14 @@ func (t *table) identity() []column {
 	return t.key
 }
 
-// keyOf returns the key of a row, each column from the first of its sides that has it. It does not read the rest.
-func (t *table) keyOf(sides ...[]byte) row {
-	key := make(row, len(t.key))
-	for i, c := range t.key {
-		for j := 0; j < len(sides) && key[i].Value == nil; j++ {
-			if value, ok := userjson.Get(sides[j], c.pointer); ok {
-				key[i] = userjson.Member{Name: c.name, Value: value}
-			}
+// appendKey appends the key of a row, each column from the first of its sides that has it.
+func (t *table) appendKey(key row, sides ...[]byte) row {
+	for i := range t.key {
+		m := userjson.Member{Name: t.key[i].name}
+		for j := 0; j < len(sides) && m.Value == nil; j++ {
+			m.Value = valueIn(sides[j], m.Name)
 		}
+		key = append(key, m)
 	}
 	return key
 }
@@ -102,7 +97,7 @@ func (t *table) keyOf(sides ...[]byte) row {
 // identify returns their values, for the row before an edit.
 func (t *table) identify(e edit) row {
 	if len(t.key) > 0 {
-		return t.keyOf(e.before)
+		return t.appendKey(nil, e.before)
 	}
 	oid, tid, _ := strings.Cut(e.place, " ")
 	return row{{Name: "tableoid", Value: []byte(oid)}, {Name: "ctid", Value: userjson.String(tid)}}
@@ -116,13 +111,13 @@ func (t *table) columnsOf(r row) []column {
 // Without a key, that is a row equal to the edit's after, and another for each edit.
 func (p *part) locate(tx *tx, lock bool, visit func(i int, now row, place string)) error {
 	var in *input
-	var at []int
+	var r row
+	at := make([]int, 0, len(p.edits))
 	for i, e := range p.edits {
 		if len(p.key) == 0 && e.after == nil {
 			continue
 		}
-		r := p.keyOf(e.after, e.before)
-		if len(p.key) == 0 {
+		if r = p.appendKey(r[:0], e.after, e.before); len(p.key) == 0 {
 			r = slices.Concat(parseRow(e.after), parseRow(e.before))
 		}
 		if in == nil && len(p.key) == 0 {
@@ -186,6 +181,9 @@ const separateMax = 200
 // apply makes some writes in one statement. Foreign keys are checked at its end, so the order of the tables does not
 // matter. Deletes come first and inserts last, as unique indexes need. It returns the writes as they were made.
 func (tx *tx) apply(writes []*part, how way) (made []*part, err error) {
+	if p := tx.loneInserts(writes); p != nil {
+		return writes, tx.copyIn(p)
+	}
 	type write struct {
 		sql string
 		in  *input

@@ -14,12 +14,15 @@ import (
 	"example.com/amends/internal/target"
 )
 
-// The capture is a trigger on each listed table. In a transaction that has the mark, it puts the text
-// of every old and new row into the changes table. They are read and deleted before the commit.
+// The capture is a function that triggers on each listed table call. In a transaction that has the mark, it puts the
+// text of every old and new row into the changes table. They are read and deleted before the commit.
 //
 // Invariant: a step is reversible only if every write that the database counted was captured.
 const (
-	captureName = "amends_capture" // of the triggers, and of their function
+	captureName = "amends_capture" // of the function, and of the row triggers
+	// deletesName is the trigger that takes all of a statement's deleted rows at once, in a third of the time. A table with partitions, a parent or children
+	// has none: there it would miss rows, or get another table's. Nor do other writes, where other clients would pay more for it than Amends gains.
+	deletesName = captureName + "_deletes"
 	mark        = "amends.capture"
 )
 
@@ -89,7 +92,7 @@ func tooMany() error {
 
 const ofTransaction = " WHERE tx = pg_catalog.pg_current_xact_id()"
 
-// take moves the entries out of the changes table.
+// take moves the entries out of the changes table. Those of a transaction's last watch stay there until just before the commit.
 func (w *watch) take() error {
 	if w.log == "" {
 		return nil
@@ -113,34 +116,49 @@ func (w *watch) take() error {
 		err = w.run("CLOSE amends_entries")
 	}
 	slices.SortStableFunc(w.entries, func(a, b entry) int { return cmp.Compare(a.command, b.command) })
-	return cmp.Or(err, w.discard())
+	if err != nil || w.lastWatch == w {
+		return err
+	}
+	return w.discard()
 }
 
 func (w *watch) discard() error {
-	if w.log == "" {
+	if w == nil || w.log == "" {
 		return nil
 	}
 	return w.run("DELETE FROM " + w.log + ofTransaction)
 }
 
+// byTable sorts the entries by the table that they belong to, and counts them.
+func (w *watch) byTable() (byTable map[*table][]entry, logged map[*table]count, err error) {
+	byTable, logged = map[*table][]entry{}, map[*table]count{}
+	for rest := w.entries; len(rest) > 0; {
+		t, err := w.shapeOf(rest[0].relation)
+		if err == nil && t.root != 0 {
+			t, err = w.shapeOf(t.root)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		c, n := logged[t], 0
+		for ; n < len(rest) && rest[n].relation == rest[0].relation; n++ {
+			c.add(rest[n].before != "", rest[n].after != "")
+		}
+		run := rest[:n:n]
+		if earlier := byTable[t]; earlier != nil {
+			run = append(earlier, run...)
+		}
+		byTable[t], logged[t], rest = run, c, rest[n:]
+	}
+	return byTable, logged, nil
+}
+
 // parts returns what the entries come to in the listed tables, and takes those tables out of w.written.
 // What is left there was not captured. named holds the tables and columns that the step names, and so does not ignore.
 func (w *watch) parts(named map[string]bool) (parts []*part, err error) {
-	byTable, logged := map[*table][]entry{}, map[*table]count{}
-	roots := map[uint32]*table{}
-	for _, e := range w.entries {
-		t := roots[e.relation]
-		if t == nil {
-			if t, err = w.shapeOf(e.relation); err == nil && t.root != 0 {
-				t, err = w.shapeOf(t.root)
-			}
-			if roots[e.relation] = t; err != nil {
-				return nil, err
-			}
-		}
-		c := logged[t]
-		c.add(e.before != "", e.after != "")
-		byTable[t], logged[t] = append(byTable[t], e), c
+	byTable, logged, err := w.byTable()
+	if err != nil {
+		return nil, err
 	}
 	// Rows that a subtransaction wrote and rolled back are counted, and so are their entries.
 	unexplained := len(w.entries) - w.logged
@@ -212,54 +230,23 @@ func (w *watch) net(t *table, entries []entry, named map[string]bool) (*part, er
 	if err := w.examine(t); err != nil {
 		return nil, err
 	}
-	type version struct {
-		relation uint32
-		text     string
-	}
 	// Where there are only inserts, or only deletes, nothing cancels or pairs.
 	oneSided := !slices.ContainsFunc(entries, func(e entry) bool { return e.before != "" }) || !slices.ContainsFunc(entries, func(e entry) bool { return e.after != "" })
-	balance := map[version]int32{}
-	for i := 0; !oneSided && i < len(entries); i++ {
-		e := entries[i]
-		balance[version{e.relation, e.before}]--
-		balance[version{e.relation, e.after}]++
+	if !oneSided {
+		cancelOut(entries)
 	}
-	p := &part{table: t, edits: make([]edit, 0, len(entries))}
-	at := map[string]int{} // the edits that have one side so far, by key
-	owns := func(name string) bool { return named[name] || !w.isBookkeeping(t, name) }
-	for i, e := range entries {
+	edits, err := w.decode(t, entries)
+	if err != nil {
+		return nil, err
+	}
+	p := &part{table: t, edits: edits}
+	if !oneSided {
+		pairs := pairing{part: p, at: map[string]int{}, owns: func(name string) bool { return named[name] || !w.isBookkeeping(t, name) }}
+		p.edits = make([]edit, 0, len(edits))
 		var sides [2]row
-		for side, text := range [...]string{e.before, e.after} {
-			if v, sign := (version{e.relation, text}), int32(2*side-1); text != "" && (oneSided || balance[v]*sign > 0) {
-				if !oneSided {
-					balance[v] -= sign
-				}
-				var err error
-				if sides[side], err = w.decodeRecord(t, e.relation, text); err != nil {
-					return nil, err
-				}
-			}
-		}
-		entries[i] = entry{}
-		moved := func(c column) bool { return !bytes.Equal(sides[0].get(c.name), sides[1].get(c.name)) }
-		if oneSided || !slices.ContainsFunc(t.key, moved) {
-			p.add(sides[0], sides[1], owns)
-			continue
-		}
-		for side, r := range sides {
-			if r == nil {
-				continue
-			}
-			name := t.resource(r)
-			if j, ok := at[name]; ok { // the other side came with another entry
-				sides := [2]row{parseRow(p.edits[j].before), parseRow(p.edits[j].after)}
-				sides[side], p.edits[j] = r, edit{}
-				p.add(sides[0], sides[1], owns)
-				continue
-			}
-			var alone [2]row
-			at[name], alone[side] = len(p.edits), r
-			p.add(alone[0], alone[1], owns)
+		for i, e := range edits {
+			sides, edits[i] = [2]row{sides[0].reparse(e.before), sides[1].reparse(e.after)}, edit{}
+			pairs.add(sides)
 		}
 	}
 	p.edits = slices.DeleteFunc(p.edits, func(e edit) bool {
@@ -273,25 +260,53 @@ func (w *watch) net(t *table, entries []entry, named map[string]bool) (*part, er
 	return p, nil
 }
 
-// decodeRecord returns a row of t from its text in a relation, which may be a partition with its columns in another order.
-func (w *watch) decodeRecord(t *table, relation uint32, text string) (row, error) {
-	from := t
-	if relation != t.oid {
-		from, _ = w.shapeOf(relation) // parts has read it
+// cancelOut empties the sides that are a version of a row which one write made and another replaced.
+func cancelOut(entries []entry) {
+	type version struct {
+		relation uint32
+		text     string
 	}
-	values := splitRecord(text, make([][]byte, 0, len(from.columns)))
-	if len(values) != len(from.columns) {
-		return nil, target.Failf("rejected", "it was rolled back, because the columns of %s changed while it wrote rows there; do the two in steps of their own", t.label)
+	balance := make(map[version]int32, len(entries))
+	for _, e := range entries {
+		balance[version{e.relation, e.before}]--
+		balance[version{e.relation, e.after}]++
 	}
-	found := decodeRow(from.columns, values)
-	r := found[:0]
-	if from != t {
-		r = make(row, 0, len(found))
-	}
-	for _, c := range t.columns {
-		if !c.virtual {
-			r = append(r, userjson.Member{Name: c.name, Value: found.get(c.name)})
+	for i := range entries {
+		for side, text := range [...]*string{&entries[i].before, &entries[i].after} {
+			if v, sign := (version{entries[i].relation, *text}), int32(2*side-1); balance[v]*sign > 0 {
+				balance[v] -= sign
+			} else {
+				*text = ""
+			}
 		}
 	}
-	return r, nil
+}
+
+// A pairing joins the rows that are gone with the new ones that have their keys.
+type pairing struct {
+	part *part
+	at   map[string]int // the edits that have one side so far, by key
+	owns func(column string) bool
+}
+
+func (g pairing) add(sides [2]row) {
+	p := g.part
+	if !slices.ContainsFunc(p.key, func(c column) bool { return !bytes.Equal(sides[0].get(c.name), sides[1].get(c.name)) }) {
+		p.add(sides[0], sides[1], g.owns)
+		return
+	}
+	for side, r := range sides {
+		if r == nil {
+			continue
+		}
+		var pair [2]row
+		name := p.resource(r)
+		if j, ok := g.at[name]; ok { // the other side came with another entry
+			pair, p.edits[j] = [2]row{parseRow(p.edits[j].before), parseRow(p.edits[j].after)}, edit{}
+		} else {
+			g.at[name] = len(p.edits)
+		}
+		pair[side] = r
+		p.add(pair[0], pair[1], g.owns)
+	}
 }

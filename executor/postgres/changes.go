@@ -6,7 +6,10 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"runtime"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"example.com/amends/internal/base/rowset"
 	"example.com/amends/internal/base/userjson"
@@ -174,32 +177,48 @@ func (p *part) pages(secret []string) (pages []target.Change) {
 	return pages
 }
 
-// editsOf reverses changes, for one of them.
-func editsOf(c target.Change) ([]edit, error) {
-	var fields []string
-	for _, pointer := range c.Fields {
-		fields = append(fields, userjson.Names(pointer)...)
+// editsOf reverses changes.
+func editsOf(changes []target.Change) ([]edit, error) {
+	rows := 0
+	for _, c := range changes {
+		rows += max(c.Rows, 1)
 	}
-	if c.Rows == 0 {
+	edits := make([]edit, rows)
+	var pages errgroup.Group
+	pages.SetLimit(runtime.GOMAXPROCS(0))
+	rest := edits
+	for _, c := range changes {
+		var fields []string
+		for _, pointer := range c.Fields {
+			fields = append(fields, userjson.Names(pointer)...)
+		}
+		own := rest[:max(c.Rows, 1)]
+		if rest = rest[len(own):]; c.Rows > 0 {
+			pages.Go(func() error { return readPage(c, fields, own) })
+			continue
+		}
 		if fields == nil && c.Before != nil && c.After != nil {
 			fields = parseRow(c.After).names()
 		}
-		return []edit{{before: c.Before, after: c.After, fields: fields}}, nil
+		own[0] = edit{before: c.Before, after: c.After, fields: fields}
 	}
-	edits := make([]edit, c.Rows)
+	return edits, pages.Wait()
+}
+
+func readPage(c target.Change, fields []string, edits []edit) error {
 	for side, page := range [...][]byte{c.Before, c.After} {
 		if page == nil {
 			continue
 		}
 		_, rows := rowset.Rows(page)
 		if len(rows) != c.Rows {
-			return nil, target.Failf("invalid", "a page of the rows of %s is damaged", c.Resource)
+			return target.Failf("invalid", "a page of the rows of %s is damaged", c.Resource)
 		}
 		for i, r := range rows {
 			*[...]*[]byte{&edits[i].before, &edits[i].after}[side], edits[i].fields = r, fields
 		}
 	}
-	return edits, nil
+	return nil
 }
 
 // A recorded is a table as a step found it, so that an undo can tell what a migration has done since.
@@ -263,19 +282,26 @@ func (f effect) state(prior row) []byte {
 // touched says which rows were changed, in any order. New rows are only counted, since each run gives them other keys.
 func (f effect) touched(t *catalog.Target) []byte {
 	var sum uint64
+	var key row
+	var name []byte
 	for _, p := range f.parts {
 		secret := p.secretColumns(t)
 		if len(p.key) == 0 && (t.Private || secret != nil) || p.hasInKey(secret) { // a digest would outlast the erasure of its values
 			continue
 		}
 		for _, e := range p.edits {
-			if name := e.before; name != nil {
-				if len(p.key) > 0 {
-					name = []byte(p.resource(p.keyOf(name)))
-				}
-				digest := sha256.Sum256(name)
-				sum += binary.BigEndian.Uint64(digest[:])
+			if e.before == nil {
+				continue
 			}
+			name, key = append(name[:0], p.prefix...), p.appendKey(key[:0], e.before)
+			for _, m := range key {
+				name = append(append(name, ','), m.Value...)
+			}
+			if len(key) == 0 {
+				name = append(name, e.before...)
+			}
+			digest := sha256.Sum256(name)
+			sum += binary.BigEndian.Uint64(digest[:])
 		}
 	}
 	return fmt.Appendf(nil, "%x %s %s", sum, f.summary().JSON(), f.cannotUndo)

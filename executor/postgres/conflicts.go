@@ -122,7 +122,10 @@ func (u *undo) compare(lock bool) error {
 				}
 			}
 		}
-		slices.Reverse(w.edits)
+		// Where their order cannot matter, rows keep it. Their pages are then the step's, and are stored once.
+		if p.count().updated > 0 || p.runsCode(onInsert|onUpdate|onDelete) {
+			slices.Reverse(w.edits)
+		}
 		w.edits = slices.DeleteFunc(w.edits, func(e edit) bool { return e.before == nil && e.after == nil })
 		if u.writes = append(u.writes, w); absent.edits != nil {
 			u.absent = append(u.absent, absent)
@@ -135,6 +138,9 @@ func (u *undo) compare(lock bool) error {
 func (u *undo) reverse(p *part, e edit, now, defaults row) (w edit) {
 	if e.before == nil && now != nil && bytes.Equal(now.json(), e.after) {
 		return edit{before: e.after}
+	}
+	if e.after == nil && now == nil && !u.lacksValue(p, e.before) {
+		return edit{after: e.before}
 	}
 	s := sighting{of: p.table, now: now}
 	s.before, s.after = e.rows()
@@ -192,6 +198,15 @@ func (u *undo) reverse(p *part, e edit, now, defaults row) (w edit) {
 		}
 	}
 	return w
+}
+
+// lacksValue reports whether a row has a NULL in a column that takes none.
+func (u *undo) lacksValue(p *part, object []byte) bool {
+	if !bytes.Contains(object, []byte("null")) {
+		return false
+	}
+	u.scratch = u.scratch.reparse(object)
+	return slices.ContainsFunc(p.columns, func(c column) bool { return c.notNull && string(u.scratch.get(c.name)) == "null" })
 }
 
 // conflicts compares the rows with how a call left them, or with found, with how it found them. It only reads.

@@ -40,6 +40,7 @@ func (tx *tx) capturedNaming(r target.Request, named map[string]bool, work func(
 
 // describe returns the outcome of all that a watch has seen.
 func (w *watch) describe(r target.Request, named map[string]bool) (target.Outcome, error) {
+	w.lastWatch = w
 	f, err := w.effect(named, nil)
 	if err != nil {
 		return target.Outcome{}, err

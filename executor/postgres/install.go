@@ -39,12 +39,34 @@ const (
 const DropSteps = "DROP TABLE IF EXISTS " + steps
 
 // captureSource is the function's body. It casts the rows itself, under settings that make their text exact.
+// A table may have got children since the install. Its deletes are then not captured, which the counts show.
 const captureSource = `
+#variable_conflict use_variable
 BEGIN
-  INSERT INTO %s (relation, before, after) VALUES (TG_RELID, OLD::pg_catalog.text, NEW::pg_catalog.text);
+  IF TG_LEVEL = 'ROW' THEN
+    INSERT INTO %[1]s (relation, before, after) VALUES (TG_RELID, OLD::pg_catalog.text, NEW::pg_catalog.text);
+  ELSIF NOT EXISTS (SELECT FROM pg_catalog.pg_inherits WHERE inhparent = TG_RELID) THEN
+    INSERT INTO %[1]s (relation, before) SELECT TG_RELID, (gone.*)::pg_catalog.text FROM gone;
+  END IF;
   RETURN NULL;
 END
 `
+
+// triggersFor returns the SQL that has a table call the function.
+func triggersFor(t *table, function string) string {
+	create := func(name, writes, level string) string {
+		return fmt.Sprintf("CREATE OR REPLACE TRIGGER %s AFTER %s ON %s %s\n  WHEN (pg_catalog.current_setting('%s', true) <> '') EXECUTE FUNCTION %s;\n",
+			name, writes, t.quoted, level, mark, function)
+	}
+	if t.Alone {
+		return create(captureName, "INSERT OR UPDATE", "FOR EACH ROW") + create(deletesName, "DELETE", "REFERENCING OLD TABLE AS gone FOR EACH STATEMENT")
+	}
+	sql := create(captureName, "INSERT OR UPDATE OR DELETE", "FOR EACH ROW")
+	if t.Deletes {
+		sql += fmt.Sprintf("DROP TRIGGER %s ON %s;\n", deletesName, t.quoted)
+	}
+	return sql
+}
 
 // The changes table is unlogged, since no row of it is ever committed.
 const createChanges = `CREATE UNLOGGED TABLE %[1]s (
@@ -100,13 +122,13 @@ func (tx *tx) setup() (setup Setup, err error) {
 			}
 		}
 		if setup.Tables = append(setup.Tables, status); status.State == Missing {
-			fmt.Fprintf(&install, "CREATE OR REPLACE TRIGGER %s AFTER INSERT OR UPDATE OR DELETE ON %s FOR EACH ROW\n"+
-				"  WHEN (pg_catalog.current_setting('%s', true) <> '') EXECUTE FUNCTION %s;\n", captureName, t.quoted, mark, function)
+			install.WriteString(triggersFor(t, function))
 		}
 	}
-	triggers, err := tx.query(`SELECT tgrelid::regclass FROM pg_catalog.pg_trigger WHERE tgfoid = pg_catalog.to_regprocedure($1) AND tgparentid = 0 ORDER BY tgrelid::regclass::text`, []byte(function))
+	triggers, err := tx.query(`SELECT quote_ident(tgname), tgrelid::regclass FROM pg_catalog.pg_trigger
+		WHERE tgfoid = pg_catalog.to_regprocedure($1) AND tgparentid = 0 ORDER BY tgrelid::regclass::text, tgname`, []byte(function))
 	for _, found := range triggers.rows {
-		fmt.Fprintf(&uninstall, "DROP TRIGGER %s ON %s;\n", captureName, found[0])
+		fmt.Fprintf(&uninstall, "DROP TRIGGER %s ON %s;\n", found[0], found[1])
 	}
 	if stored.count > 0 {
 		fmt.Fprintf(&uninstall, "DROP FUNCTION %s;\n", function)

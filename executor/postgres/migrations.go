@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -23,24 +24,23 @@ func (tx *tx) load(e target.Effect) (*undo, error) {
 	u := &undo{tx: tx}
 	var shapes map[string]recorded
 	_ = json.Unmarshal(parseRow(e.After).get(shapesMember), &shapes) // an earlier release recorded none
-	edits := map[string][]edit{}
-	var labels []string
+	changes := map[string][]target.Change{}
 	for _, c := range e.Changes {
 		segments := resource.Split(c.Resource)
 		if c.Before == nil && c.After == nil {
 			u.migrated.add(events.Conflict{Resource: c.Resource, Unforceable: true, Note: "the rows that the step changed there are not on record"})
 			continue
 		}
-		more, err := editsOf(c)
+		changes[segments[1]] = append(changes[segments[1]], c)
+	}
+	if len(e.Changes) == 0 {
+		u.migrated.add(unrecorded(e))
+	}
+	for _, label := range slices.Sorted(maps.Keys(changes)) {
+		edits, err := editsOf(changes[label])
 		if err != nil {
 			return nil, err
 		}
-		labels, edits[segments[1]] = append(labels, segments[1]), append(edits[segments[1]], more...)
-	}
-	if slices.Sort(labels); len(e.Changes) == 0 {
-		u.migrated.add(unrecorded(e))
-	}
-	for _, label := range slices.Compact(labels) {
 		shape := shapes[label]
 		t, err := tx.recall(label, shape)
 		if err != nil {
@@ -50,7 +50,7 @@ func (tx *tx) load(e target.Effect) (*undo, error) {
 			u.migrated.add(events.Conflict{Resource: resource.Join(tx.name, label), Unforceable: true, Note: "the database no longer has this table"})
 			continue
 		}
-		p := &part{table: t, edits: edits[label], known: shape.Triggers, off: shape.Captured}
+		p := &part{table: t, edits: edits, known: shape.Triggers, off: shape.Captured}
 		if err := cmp.Or(u.noteTwin(t, shape), u.migrate(p, shape, e.Capability.Target)); err != nil {
 			return nil, err
 		}

@@ -14,15 +14,39 @@ import (
 // A row is values by column, in JSON. A nil row is one that does not exist.
 type row []userjson.Member
 
-func parseRow(object []byte) row {
-	if object == nil {
+// parseRow takes JSON that has been checked, or made here. It returns nil for anything but an object.
+func parseRow(object []byte) row { return row(nil).reparse(object) }
+
+// reparse is parseRow in the place of another row. That costs no memory where the two have the same columns.
+func (r row) reparse(object []byte) row {
+	in := userjson.Reader(object)
+	if !in.Enter('{') {
 		return nil
 	}
-	members, ok := userjson.Members(object)
-	if ok && members == nil {
-		return row{}
+	if r == nil {
+		r = make(row, 0, 8)
 	}
-	return members
+	r = r[:0]
+	for name, ok := userjson.Unquoted(in.Next()); ok; name, ok = userjson.Unquoted(in.Next()) {
+		r = slices.Grow(r, 1)[:len(r)+1]
+		m := &r[len(r)-1]
+		if m.Value = in.Next(); m.Name != string(name) {
+			m.Name = string(name)
+		}
+	}
+	return r
+}
+
+// valueIn returns one column of such an object, and does not read the rest.
+func valueIn(object []byte, column string) []byte {
+	in := userjson.Reader(object)
+	in.Enter('{')
+	for name, ok := userjson.Unquoted(in.Next()); ok; name, ok = userjson.Unquoted(in.Next()) {
+		if value := in.Next(); string(name) == column {
+			return value
+		}
+	}
+	return nil
 }
 
 func decodeRow(columns []column, values [][]byte) row {
@@ -41,8 +65,10 @@ func (r row) json() []byte {
 }
 
 func (r row) get(name string) []byte {
-	if i := slices.IndexFunc(r, func(m userjson.Member) bool { return m.Name == name }); i >= 0 {
-		return r[i].Value
+	for i := range r {
+		if r[i].Name == name {
+			return r[i].Value
+		}
 	}
 	return nil
 }

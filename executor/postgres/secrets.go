@@ -72,8 +72,8 @@ func (p *part) filledFrom(sources []column) (filled []string) {
 			return c.family() == anyText || c.family() == from.family() && (c.keyIndex == 0 || c.oid == from.oid)
 		})
 		if fits && slices.ContainsFunc(p.edits, func(e edit) bool {
-			value, ok := userjson.Get(e.after, c.pointer)
-			return ok && string(value) != "null"
+			value := valueIn(e.after, c.name)
+			return value != nil && string(value) != "null"
 		}) {
 			filled = append(filled, c.name)
 		}

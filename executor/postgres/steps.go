@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/target"
 )
@@ -80,8 +82,13 @@ func (tx *tx) commitWith(r target.Request, o target.Outcome) error {
 	if marked.count != 1 {
 		return target.Failf("rejected", "the step's key is no longer in the table %s; a statement must not begin another transaction, nor a trigger or policy guard that table", steps)
 	}
-	if err := r.Stage(tx.ctx, o); err != nil {
-		return errors.New("the write was not committed: " + err.Error()) // not wrapped: no cause of the ledger's is for good
+	var discarding errgroup.Group // the database has nothing else to do meanwhile
+	discarding.Go(tx.lastWatch.discard)
+	staging := r.Stage(tx.ctx, o)
+	if err = discarding.Wait(); staging != nil {
+		return errors.New("the write was not committed: " + staging.Error()) // not wrapped: no cause of the ledger's is for good
+	} else if err != nil {
+		return err
 	}
 	return tx.commit()
 }

@@ -39,7 +39,6 @@ type table struct {
 
 type column struct {
 	name, quoted string
-	pointer      string // name as a JSON Pointer
 	number       uint32
 	typeName     string
 	baseName     string // typeName without a length, to which a cast would cut a value
@@ -137,7 +136,7 @@ func (tx *tx) shape(id string) (*table, error) {
 	}
 	for _, found := range r.rows {
 		c := column{
-			name: string(found[4]), quoted: quote(string(found[4])), pointer: userjson.Child("", string(found[4])), number: number(found[11]), typeName: string(found[6]), baseName: string(found[12]),
+			name: string(found[4]), quoted: quote(string(found[4])), number: number(found[11]), typeName: string(found[6]), baseName: string(found[12]),
 			generated: len(found[7]) > 0, virtual: string(found[7]) == "v", identity: isTrue(found[13]), notNull: isTrue(found[14]), keyIndex: number(found[8]),
 		}
 		if c.sqlType, err = tx.typeOf(number(found[5])); err != nil {

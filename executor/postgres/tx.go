@@ -53,12 +53,13 @@ type conn interface {
 // A tx is one open transaction.
 type tx struct {
 	*database
-	ctx     context.Context
-	conn    conn
-	shapes  map[string]*table // by the name or the OID that each was asked for by
-	paged   secretSet         // of its latest outcome
-	sources []column          // the secret ones, of other rows, from which its statement may have made what it wrote
-	oids    []uint32          // of the listed tables, once they are known
+	ctx       context.Context
+	conn      conn
+	shapes    map[string]*table // by the name or the OID that each was asked for by
+	paged     secretSet         // of its latest outcome
+	sources   []column          // the secret ones, of other rows, from which its statement may have made what it wrote
+	lastWatch *watch            // after which it writes none of the user's tables
+	oids      []uint32          // of the listed tables, once they are known
 }
 
 func (db *database) newTx(ctx context.Context, c conn) *tx {

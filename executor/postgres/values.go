@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"example.com/amends/internal/base/userjson"
+	"example.com/amends/internal/target"
 )
 
 // An sqlType says how a column's text is spelt in JSON.
@@ -64,41 +65,43 @@ func (t *sqlType) isTime() bool {
 	return t.oid == pgtype.TimestampOID || t.oid == pgtype.TimestamptzOID
 }
 
-// timeJSON spells a time in UTC as RFC 3339 does. It is not ok for infinity, a year BC or one past 9999.
-func timeJSON(text []byte) (value []byte, ok bool) {
+// appendTime spells a time in UTC as RFC 3339 does. It is not ok for infinity, a year BC or one past 9999.
+func appendTime(out, text []byte) (_ []byte, ok bool) {
 	const date = len("2024-02-03")
 	text, zoned := bytes.CutSuffix(text, []byte("+00"))
-	if len(text) <= date || text[date] != ' ' || len(bytes.TrimLeft(text[date+1:], "0123456789:.")) > 0 {
-		return nil, false
+	if len(text) <= date || text[date] != ' ' || slices.ContainsFunc(text[date+1:], func(c byte) bool { return c != '.' && (c < '0' || c > ':') }) {
+		return out, false
 	}
-	value = append(append(make([]byte, 0, len(text)+len(`"Z"`)), '"'), text...)
-	if value[1+date] = 'T'; zoned {
-		value = append(value, 'Z')
+	out = append(append(append(append(out, '"'), text[:date]...), 'T'), text[date+1:]...)
+	if zoned {
+		out = append(out, 'Z')
 	}
-	return append(value, '"'), true
+	return append(out, '"'), true
 }
 
 // json spells a value that the database sent.
-func (t *sqlType) json(text []byte) []byte {
+func (t *sqlType) json(text []byte) []byte { return t.appendJSON(make([]byte, 0, len(text)+4), text) }
+
+func (t *sqlType) appendJSON(out, text []byte) []byte {
 	switch {
 	case text == nil:
-		return []byte("null")
+		return append(out, "null"...)
 	case t.element != nil:
 		if value, ok := t.arrayJSON(text); ok {
-			return value
+			return append(out, value...)
 		}
 	case t.isJSON():
-		return t.embed(text)
+		return append(out, t.embed(text)...)
 	case t.isTime():
-		if value, ok := timeJSON(text); ok {
-			return value
+		if out, ok := appendTime(out, text); ok {
+			return out
 		}
 	case t.oid == pgtype.BoolOID:
-		return strconv.AppendBool(nil, isTrue(text))
+		return strconv.AppendBool(out, isTrue(text))
 	case t.isNumber() && text[len(text)-1] <= '9': // NaN and Infinity are strings
-		return text
+		return append(out, text...)
 	}
-	return userjson.String(string(text))
+	return userjson.AppendString(out, text)
 }
 
 // embed returns a document as itself, unless it would then read as something else or lose anything.
@@ -132,14 +135,27 @@ func (t *sqlType) text(value []byte) ([]byte, error) {
 		}
 		return userjson.Compact(value)
 	}
-	if text, ok := userjson.Text(value); ok {
-		return append([]byte{}, text...), nil
+	if text, ok := userjson.Unquoted(value); ok {
+		return text, nil
+	}
+	if value[0] != '{' && value[0] != '[' {
+		return value, nil
 	}
 	if elements, ok := userjson.Elements(value); ok && t.element != nil {
 		return t.arrayText(elements)
 	}
-	if value[0] == '{' || value[0] == '[' {
-		return nil, fmt.Errorf("its type does not take %s; give the value as PostgreSQL spells it, in a string", userjson.Kind(value))
+	return nil, fmt.Errorf("its type does not take %s; give the value as PostgreSQL spells it, in a string", userjson.Kind(value))
+}
+
+// textIn returns the text of a column in a row that is on record.
+func (c *column) textIn(r row) ([]byte, error) {
+	value := r.get(c.name)
+	if value == nil {
+		return nil, target.Failf("invalid", "the column %s is not on record", c.quoted)
 	}
-	return value, nil
+	text, err := c.text(value)
+	if err != nil {
+		return nil, target.Failf("invalid", "the column %s is %s: %v", c.quoted, c.typeName, err)
+	}
+	return text, nil
 }

@@ -94,17 +94,24 @@ func Page(key []string, rows [][]byte, secret []string) []byte {
 
 // Rows returns the key's columns and the rows of one side of a page, with their secrets if those are at hand.
 func Rows(page []byte) (key []string, rows [][]byte) {
-	members, _ := userjson.Members(page)
 	var hidden [][]byte
-	for _, m := range members {
-		switch m.Name {
-		case "key":
-			_ = json.Unmarshal(m.Value, &key) // the rows can be shown without
-		case "rows":
-			rows, _ = userjson.Elements(m.Value)
-		case SecretMember:
-			text, _ := userjson.Text(m.Value)
+	r := userjson.Reader(page)
+	if !r.Enter('{') {
+		return nil, nil
+	}
+	for name := r.Next(); name != nil; name = r.Next() {
+		switch {
+		case string(name) == `"key"`:
+			_ = json.Unmarshal(r.Next(), &key) // the rows can be shown without
+		case string(name) == `"rows"` && r.Enter('['):
+			for row := r.Next(); row != nil; row = r.Next() {
+				rows = append(rows, row)
+			}
+		case string(name) == `"`+SecretMember+`"`:
+			text, _ := userjson.Text(r.Next())
 			hidden, _ = userjson.Elements([]byte(text))
+		default:
+			r.Next()
 		}
 	}
 	for i := range min(len(rows), len(hidden)) {

@@ -106,7 +106,7 @@ func orNull(value []byte) []byte {
 func String(text string) []byte { return AppendString(make([]byte, 0, len(text)+2), text) }
 
 // AppendString appends String(text) to out.
-func AppendString(out []byte, text string) []byte {
+func AppendString[Text string | []byte](out []byte, text Text) []byte {
 	out, _ = jsontext.AppendQuote(out, text) // Its only error reports the replacement.
 	return out
 }

@@ -81,6 +81,30 @@ func TestCopyingWhatDiffersMakesEqual(t *testing.T) {
 	})
 }
 
+func TestAReaderFindsWhatMembersDoes(t *testing.T) {
+	seeded(t, func(t *rapid.T) string {
+		text := rapid.StringMatching(`[\\"}a]{0,4}`).Draw(t, "text")
+		doc := Object(Member{text, String(text)}, Member{"in", Array(String(text), drawObject(t, 3))}, Member{"last", drawValue(t, 2)})
+		members, _ := Members(doc)
+		r := Reader(doc)
+		r.Enter('{')
+		for _, m := range members {
+			if name, _ := Unquoted(r.Next()); string(name) != m.Name || !bytes.Equal(r.Next(), m.Value) {
+				return string(doc)
+			}
+		}
+		if r.Next() != nil || len(r) > 0 {
+			return "the end of " + string(doc)
+		}
+		for end := range doc {
+			for cut := Reader(doc[end/2 : end]); len(cut) > 0; { // it ends, whatever it is given
+				Unquoted(cut.Next())
+			}
+		}
+		return ""
+	})
+}
+
 func TestMergeTouchesOnlyWhatThePatchNames(t *testing.T) {
 	seeded(t, func(t *rapid.T) string {
 		doc, patch := drawObject(t, 3), drawObject(t, 3)

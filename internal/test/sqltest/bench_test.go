@@ -52,8 +52,8 @@ func BenchmarkRows(b *testing.B) {
 				bare, db, f := targettest.Durable.Database(b), targettest.Durable.Database(b), figures{}
 				bare.SQL(products)
 				db.SQL(products)
-				w := start(b, db, config{tables: "products", target: "ask_over: 1000000"})
 				for range *roundsFlag {
+					w := start(b, db, config{tables: "products", target: "ask_over: 1000000"}) // a ledger that has these rows would not store them again
 					for _, db := range []*targettest.Database{bare, db} {
 						db.SQL(`TRUNCATE products; ` + kind.before)
 						db.SQL(`VACUUM ANALYZE products`)
@@ -66,6 +66,7 @@ func BenchmarkRows(b *testing.B) {
 					expect.Same(b, db.SQL(allProducts), bare.SQL(allProducts))
 					f.note("MB-undo", w.peakOf(func() { f.time("ms-undo", func() { w.undo(client.StateCommitted, done) }) }))
 					expect.Same(b, db.SQL(allProducts), before)
+					w.Stop()
 				}
 				b.ReportMetric(0, "ns/op")
 				b.ReportMetric(f.median("ms-bare"), "ms-bare")

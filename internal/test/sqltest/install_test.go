@@ -44,3 +44,17 @@ func TestUninstallLeavesNoTrace(t *testing.T) {
 	contains(t, w.agent.Do(client.StateAborted, sql(`DELETE FROM seat`)).Cause.Message, "amends postgres install db")
 	w.dumps.want(t, "after a statement without the capture", rows)
 }
+
+func TestATableThatGetsAChildAsksUntilTheNextInstall(t *testing.T) {
+	t.Parallel()
+	w := start(t, database(t, `CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child (id int PRIMARY KEY, more text);
+		INSERT INTO parent VALUES (1); INSERT INTO child VALUES (2, 'x')`), config{tables: "parent, child"})
+	w.db.SQL(`ALTER TABLE child INHERIT parent`)
+	for _, statement := range []string{`DELETE FROM parent`, `DELETE FROM parent WHERE id = 2`} {
+		asked := w.asks("irreversible", statement)
+		contains(t, asked.Steps[0].CannotUndo, "child", "amends postgres install")
+		w.deny(asked)
+	}
+	w.install()
+	w.roundTrip(sql(`DELETE FROM parent`))
+}

@@ -54,6 +54,16 @@ var oddTables = []oddTable{
 		exact: []string{`UPDATE @ SET side = 'r'`, `INSERT INTO @ VALUES ('r', 1)`, `DELETE FROM @ WHERE side = 'l'`}},
 	{name: "inheritance", schema: `CREATE TABLE @ (id int PRIMARY KEY, n int); CREATE TABLE @2 (more text, PRIMARY KEY (id)) INHERITS (@); INSERT INTO @ VALUES (1, 1); INSERT INTO @2 VALUES (1, 1, 'x')`,
 		exact: []string{`UPDATE @ SET n = 2`, `DELETE FROM @`, `DELETE FROM ONLY @`}},
+	{name: "columns that came and went, or are named as the capture's own", schema: `CREATE TABLE @ (old int, id int PRIMARY KEY, gone text, tg_relid int, before text);
+		INSERT INTO @ VALUES (0, 1, E'a\tb\r\n\\.\n"(,)', 2, E'\\N'), (0, 2, '', NULL, NULL); ALTER TABLE @ DROP old, ADD later text NOT NULL DEFAULT 'null';
+		CREATE TABLE @2 (only_one text); INSERT INTO @2 VALUES (NULL), (''), (E'\\.'), (repeat(md5('x'), 9000))`,
+		exact: []string{`DELETE FROM @`, `DELETE FROM @2`}},
+	{name: "deletes that set off more of the same table", schema: `CREATE TABLE @ (id int PRIMARY KEY, parent int REFERENCES @ ON DELETE CASCADE);
+		INSERT INTO @ SELECT n, nullif(n / 2, 0) FROM generate_series(1, 300) n; CREATE TABLE @2 (id int PRIMARY KEY, a int REFERENCES @ ON DELETE CASCADE, b int REFERENCES @ ON DELETE CASCADE);
+		INSERT INTO @2 SELECT n, n, 301 - n FROM generate_series(1, 300) n;
+		CREATE FUNCTION @_f() RETURNS void LANGUAGE plpgsql AS $$ BEGIN DELETE FROM @ WHERE id = 4; BEGIN DELETE FROM @; RAISE 'no'; EXCEPTION WHEN raise_exception THEN END; END $$`,
+		exact: []string{`DELETE FROM @ WHERE id = 1`, `WITH a AS (DELETE FROM @2 WHERE id < 9), b AS (DELETE FROM @ WHERE id = 6) DELETE FROM @ WHERE id = 2`, `SELECT @_f()`,
+			`MERGE INTO @ USING (VALUES (3), (400)) v(n) ON id = n WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT VALUES (n)`}},
 	{name: "a rule", schema: `CREATE TABLE @ (id int PRIMARY KEY, n int); CREATE TABLE @2 (n int); INSERT INTO @ VALUES (1, 1); CREATE RULE log AS ON UPDATE TO @ DO ALSO INSERT INTO @2 VALUES (NEW.n)`,
 		exact: []string{`DELETE FROM @`}, either: []string{`UPDATE @ SET n = 2`}},
 	{name: "a trigger that lets nothing go back", schema: `CREATE TABLE @ (id int PRIMARY KEY, stage int); INSERT INTO @ VALUES (1, 1);
