@@ -134,6 +134,9 @@ func TestLivePagesLeaveAPersonAlone(t *testing.T) {
 	b.awaitText("#intents li", "news")
 	contains(t, b.text("#legend"), "1\ncommitted")
 	equal(t, "the focus is kept", b.holds(fmt.Sprintf("document.activeElement.closest('#row-%s')", second.ID)), true)
+	s.MustRun("deny", second.ID)
+	b.awaitText("#row-"+second.ID, "refused")
+	equal(t, "the focus on a row that has changed", b.holds(fmt.Sprintf("document.activeElement.closest('#row-%s')", second.ID)), true)
 
 	b.open("/resources")
 	_, err := s.Operator.Halt(t.Context(), client.HaltRequest{Target: "billing"})

@@ -37,6 +37,7 @@ function restorePlace() {
   sessionStorage.removeItem(placeKey());
   // An intent that was opened from the inbox begins at its card.
   if (document.getElementById("return")) selectors.unshift("#decision > .card");
+  selectors.unshift("[data-focus]"); // a page that asks for one thing
   const found = selectors.map((selector) => document.querySelector(selector)).find((element) => element?.checkVisibility());
   if (!found || location.hash) return;
   const target = found.querySelector(".whole") ?? found; // never a button that acts
