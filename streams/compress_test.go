@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -59,9 +60,10 @@ func TestACrashAsABlockIsCompressedLosesNothing(t *testing.T) {
 func TestAFlippedBitInACompressedBlockIsDamageAndTheBlockIsKept(t *testing.T) {
 	r := newRig(t)
 	l := r.ledger()
-	_, head := r.fillBlocks(l, events.Head{}, "1.blk", "2.blk")
+	_, head := r.fillBlocks(l, events.Head{}, "1.blk", "3.blk")
 	expect.OK(t, l.Close())
 	r.Shutdown()
+	time.Sleep(duplicateWindow) // until the block is old, so that no start reads it into JetStream's cache
 	flip := func() []byte {
 		block := expect.Must(os.ReadFile(r.block("1.blk")))
 		block[len(block)/2] ^= 1
