@@ -12,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
 
 	"example.com/amends/streams"
 )
@@ -111,7 +112,8 @@ func (s *Server) ReachesQuorum(ctx context.Context, conn *nats.Conn) bool {
 // AvoidPartitions moves connections off a server that is cut off from most others, until ctx ends.
 // Such a server still answers pings, so they would wait on it for as long as the partition lasts.
 func (s *Server) AvoidPartitions(ctx context.Context) {
-	var surveys []survey // the latest ones, newest first
+	sparse := s.log.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Minute}) // without a quorum, there is no better server
+	var surveys []survey                                                          // the latest ones, newest first
 	stranded := func(name string, times int) bool {
 		return len(surveys) >= times && !slices.ContainsFunc(surveys[:times], func(v survey) bool { return !v.stranded(name) })
 	}
@@ -128,7 +130,7 @@ func (s *Server) AvoidPartitions(ctx context.Context) {
 		s.mu.Unlock()
 		for _, conn := range conns {
 			if name := conn.ConnectedServerName(); name != s.nats.Name() && stranded(name, strandedMax) {
-				s.log.Warn().Str("connection", conn.Opts.Name).Str("server", name).Msg("leaving a NATS server that does not reach the others")
+				sparse.Warn().Str("connection", conn.Opts.Name).Str("server", name).Msg("leaving a NATS server that does not reach the others")
 				_ = conn.ForceReconnect() // it fails only on a closed connection
 			}
 		}
