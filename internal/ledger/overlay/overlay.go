@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -60,10 +61,11 @@ func (o *Overlay) Get(key string, blank func() any) any {
 	if e, ok := o.rows[key]; ok {
 		return e.row
 	}
-	row, known := o.base.decoded[key]
-	if known {
+	// One who only asks whether a row is there decodes it as another type.
+	if row, known := o.base.decoded[key]; known && (row == nil || reflect.TypeOf(row) == reflect.TypeOf(blank())) {
 		return row
 	}
+	var row any
 	data, err := o.load(key)
 	if data != nil {
 		row = blank()

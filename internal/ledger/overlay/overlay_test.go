@@ -137,3 +137,16 @@ func TestRowsThatAreReadInOrderAreFetchedTogetherAndOnce(t *testing.T) {
 		t.Fatalf("1,000 rows took %d loads", stored.loads)
 	}
 }
+
+func TestARowThatWasReadAsOneTypeCanBeReadAsAnother(t *testing.T) {
+	stored := base{}
+	o := New(stored)
+	o.Put("key", &row{7})
+	if err := o.Drain(stored.store); err != nil {
+		t.Fatal(err)
+	}
+	there := o.Get("key", func() any { return new(struct{}) })
+	if got, _ := o.Get("key", blank).(*row); there == nil || got == nil || got.N != 7 {
+		t.Fatalf("got %v, and then %v", there, got)
+	}
+}
