@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"example.com/amends/events"
@@ -110,16 +109,13 @@ func (tx *tx) setup() (setup Setup, err error) {
 	if stored.count == 0 || !isTrue(stored.rows[0][0]) {
 		fmt.Fprintf(&install, "CREATE OR REPLACE FUNCTION %s RETURNS trigger LANGUAGE plpgsql\n  SET %s\n  AS $amends$%s$amends$;\n", function, strings.Join(textSettings, " SET "), source)
 	}
+	if setup.Unmatched, err = tx.unmatchedSecrets(); err != nil {
+		return setup, err
+	}
 	for _, name := range tx.tables {
 		status, t, err := tx.status(name, isTrue(found[3]))
 		if err != nil {
 			return setup, err
-		}
-		for _, entry := range tx.hidden {
-			column, own := strings.CutPrefix(strings.TrimPrefix(entry, "public."), strings.TrimPrefix(name, "public.")+".")
-			if own && t != nil && !strings.Contains(column, ".") && !slices.Contains(names(t.columns), column) {
-				setup.Unmatched = append(setup.Unmatched, entry)
-			}
 		}
 		if setup.Tables = append(setup.Tables, status); status.State == Missing {
 			install.WriteString(triggersFor(t, function))
