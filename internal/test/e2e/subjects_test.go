@@ -533,3 +533,20 @@ func TestABudgetThatIsKeyedByAPersonKeepsNoDigestOfThem(t *testing.T) {
 	contains(t, "what the keys open", opened, keys.Digest(catalog.SubjectDigestInput(bob))[:32])
 	lacks(t, "what the keys open", opened, keys.Digest(catalog.SubjectDigestInput(ada))[:32])
 }
+
+// The order's status is again what the first patch made it, so only the ledger can tell that others have written it since.
+func TestALaterWriteWhoseFieldsWereErasedIsAConflict(t *testing.T) {
+	t.Parallel()
+	r := withSubjects(t, subjectAuthority)
+	a := r.Agent()
+	a.Do(client.StateCommitted, put("orders", "1", `{"customer":"`+bob+`","status":"new"}`))
+	first := a.Do(client.StateCommitted, patch("orders", "1", `{"status":"paid"}`))
+	a.Do(client.StateCommitted, patch("orders", "1", `{"customer":"`+ada+`","status":"held"}`))
+	last := a.Do(client.StateCommitted, patch("orders", "1", `{"customer":"`+bob+`","status":"paid"}`))
+	r.MustRun("erase", "--subject", ada)
+
+	undo, err := r.Operator.Undo(t.Context(), client.UndoRequest{Intent: first.ID})
+	r.Check(err)
+	equal(t, "the orders", r.Records("orders"), map[string]string{"orders/1": `{"customer":"` + bob + `","status":"paid"}`})
+	equal(t, "whom the undo meets", r.Want(client.StateRefused)(undo, nil).Conflicts[0].By, last.ID)
+}
