@@ -10,9 +10,9 @@ import (
 	"example.com/amends/internal/catalog"
 )
 
-// Invariant: no secret is stored in a name, and a bind sends one to a target only in an argument that is marked.
+// Invariant: no secret is stored in a name or a model, and a bind sends one to a target only in an argument that is marked.
 
-// ruleSecretInName refuses a key or a name that repeats a secret.
+// ruleSecretInName refuses a key, a name or a model that repeats a secret.
 const ruleSecretInName = "secret-in-name"
 
 // An Exposure is a place that is stored in the clear, and repeats a secret. The zero value is none.
@@ -31,7 +31,7 @@ func (s *State) dropNames(session string, in *Intent, key *string, steps []event
 	if s.fail(err); found.What == "" {
 		return nil
 	}
-	why := refusal(CodeSchema, ruleSecretInName, "%s repeats a secret; keys and names are stored in the clear, so use another", found.What)
+	why := refusal(CodeSchema, ruleSecretInName, "%s repeats a secret; keys, names and models are stored in the clear, so use another", found.What)
 	if found.Step == 0 {
 		return why
 	}

@@ -7,6 +7,7 @@ import (
 
 	"example.com/amends/events"
 	"example.com/amends/internal/base/userjson"
+	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/core/resource"
 	"example.com/amends/internal/core/rules"
 )
@@ -26,7 +27,9 @@ func (v *Vault) DropNames(s *rules.State, session string, in *rules.Intent, key 
 	src := &source{catalog: all, owner: owner(session)}
 	for i := range steps {
 		if args := proposedArgs(src, &steps[i]); args.marks != nil && len(rootOf(args.payload.JSON, "").value) > 0 {
-			w.mark(&args, args.marks)
+			if w.mark(&args, args.marks); args.whole != nil && writesModel(steps[i].Op) {
+				first = cmp.Or(first, rules.Exposure{Step: i + 1, What: theModel})
+			}
 		}
 	}
 	var f finder
@@ -62,8 +65,18 @@ func (v *Vault) DropNames(s *rules.State, session string, in *rules.Intent, key 
 		if isLocal(step.Op) { // its changes list the fields of a patch
 			exposes(i+1, "the name of a field", memberNames(rootOf(userjson.At(step.Args.JSON, "/patch"), ""))...)
 		}
+		if writesModel(step.Op) {
+			exposes(i+1, theModel, string(step.Args.JSON))
+		}
 	}
 	return first, w.err
+}
+
+const theModel = "the model"
+
+// writesModel reports whether an op's arguments go into a model, which passes them on as defaults and in messages.
+func writesModel(op string) bool {
+	return op == catalog.Records+".define_model" || op == catalog.Records+".add_field"
 }
 
 // surelyIn reports whether a text holds a secret that is too long to be there by chance.
