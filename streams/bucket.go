@@ -11,6 +11,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
+// bucketStream begins the name of a bucket's stream.
+const bucketStream = "KV_"
+
 // ErrChanged means that a key is no longer at the revision that was expected.
 var ErrChanged = errors.New("the key has changed")
 
@@ -20,6 +23,7 @@ var ErrChanged = errors.New("the key has changed")
 type Bucket struct {
 	source source
 	prefix string
+	mayGo  bool // it may be deleted while it is in use
 }
 
 // An Entry is a key's value. Revisions count the writes to the whole bucket.
@@ -31,20 +35,20 @@ type Entry struct {
 
 // OpenBucket opens a bucket on a Replicated JetStream, and creates it if it is missing.
 func OpenBucket(ctx context.Context, js jetstream.JetStream, name string) (*Bucket, error) {
-	return openBucket(ctx, js, name, 0)
+	return openBucket(ctx, js, name, 0, true)
 }
 
 // Bucket opens a bucket beside the ledgers, whose keys go a while after their last write. It creates one that is missing.
 func (s *Store) Bucket(ctx context.Context, name string, keep time.Duration) (*Bucket, error) {
-	return openBucket(ctx, s.ledgers, name, keep)
+	return openBucket(ctx, s.ledgers, name, keep, true)
 }
 
-func openBucket(ctx context.Context, js jetstream.JetStream, name string, keep time.Duration) (b *Bucket, err error) {
+func openBucket(ctx context.Context, js jetstream.JetStream, name string, keep time.Duration, create bool) (b *Bucket, err error) {
 	b = &Bucket{prefix: "$KV." + name + "."}
 	b.source, err = openSource(ctx, js, jetstream.StreamConfig{
-		Name: "KV_" + name, Subjects: []string{b.prefix + ">"}, Storage: jetstream.FileStorage,
+		Name: bucketStream + name, Subjects: []string{b.prefix + ">"}, Storage: jetstream.FileStorage,
 		MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew, DenyDelete: true, Duplicates: duplicateWindow, MaxAge: keep,
-	}, true)
+	}, create)
 	return b, err
 }
 
@@ -59,17 +63,28 @@ func (b *Bucket) Put(ctx context.Context, key string, value []byte) (revision ui
 // Update is Put for a key that is still at a revision, with 0 for none. Even
 // after ErrChanged, the change may be this one: an earlier try may have gone unanswered.
 func (b *Bucket) Update(ctx context.Context, key string, value []byte, revision uint64) error {
-	header := nats.Header{jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(revision, 10)}}
-	_, err := b.write(ctx, &nats.Msg{Subject: b.prefix + key, Data: value, Header: header})
-	if wrongSequence(err) {
-		return ErrChanged
-	}
+	_, err := b.update(ctx, key, value, revision)
 	return err
+}
+
+func (b *Bucket) update(ctx context.Context, key string, value []byte, revision uint64) (uint64, error) {
+	header := nats.Header{jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(revision, 10)}}
+	revision, err := b.write(ctx, &nats.Msg{Subject: b.prefix + key, Data: value, Header: header})
+	if wrongSequence(err) {
+		return 0, ErrChanged
+	}
+	return revision, err
 }
 
 func (b *Bucket) write(ctx context.Context, m *nats.Msg) (uint64, error) {
 	ack, err := retry(ctx, b.source.js, b.source.name, func(ctx context.Context) (*jetstream.PubAck, error) {
-		return b.source.js.PublishMsg(ctx, m, jetstream.WithRetryAttempts(0))
+		ack, err := b.source.js.PublishMsg(ctx, m, jetstream.WithRetryAttempts(0))
+		if b.mayGo && errors.Is(err, jetstream.ErrNoStreamResponse) { // a stream without a leader is as silent as one that is gone
+			if _, why := b.source.state(ctx); errors.Is(why, ErrNoBucket) {
+				return nil, why
+			}
+		}
+		return ack, err
 	})
 	if err != nil {
 		return 0, err
@@ -77,21 +92,48 @@ func (b *Bucket) write(ctx context.Context, m *nats.Msg) (uint64, error) {
 	return ack.Sequence, nil
 }
 
-// Create sets a key unless it has a value, and returns the value that it then has.
-func (b *Bucket) Create(ctx context.Context, key string, value []byte) ([]byte, error) {
-	return retry(ctx, b.source.js, b.source.name, func(once context.Context) ([]byte, error) {
-		m, err := b.source.GetLastMsgForSubject(once, b.prefix+key)
-		if err == nil {
-			return m.Data, nil
+// Create sets a key unless it has a value, and returns the entry that it then has.
+func (b *Bucket) Create(ctx context.Context, key string, value []byte) (Entry, error) {
+	return retry(ctx, b.source.js, b.source.name, func(once context.Context) (Entry, error) {
+		if found, err := b.Get(once, key); err != nil || found.Revision != 0 {
+			return found, err
 		}
-		if errors.Is(err, jetstream.ErrMsgNotFound) {
-			err = b.Update(once, key, value, 0)
-		}
+		revision, err := b.update(once, key, value, 0)
 		if errors.Is(err, ErrChanged) {
 			err = errUnsettled
 		}
-		return value, err
+		return Entry{key, value, revision}, err
 	})
+}
+
+// Keys returns those that match a pattern. It takes no answer from a server that is short of a revision, as a deposed leader may be.
+func (b *Bucket) Keys(ctx context.Context, pattern string, revision uint64) ([]string, error) {
+	return retry(ctx, b.source.js, b.source.name, func(once context.Context) (keys []string, _ error) {
+		stream, err := b.source.js.Stream(once, b.source.name) // Info writes to its handle
+		if err != nil {
+			return nil, err
+		}
+		info, err := stream.Info(once, jetstream.WithSubjectFilter(b.prefix+pattern))
+		if err != nil {
+			return nil, err
+		}
+		if info.State.LastSeq < revision {
+			return nil, errUnsettled
+		}
+		for subject := range info.State.Subjects {
+			keys = append(keys, strings.TrimPrefix(subject, b.prefix))
+		}
+		return keys, nil
+	})
+}
+
+// Len returns the number of keys.
+func (b *Bucket) Len(ctx context.Context) (uint64, error) {
+	info, err := b.source.state(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return info.State.Msgs, nil
 }
 
 // Get returns a key's entry, which is zero if it has none.

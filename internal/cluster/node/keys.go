@@ -8,13 +8,17 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"example.com/amends/events"
 	"example.com/amends/internal/base/durable"
+	"example.com/amends/internal/base/wait"
 	"example.com/amends/internal/cluster"
 	"example.com/amends/internal/ledger/audit"
 	"example.com/amends/internal/ledger/vault"
@@ -34,9 +38,15 @@ const (
 	restoredAtFile = "restored-at"
 )
 
+// Between two moves of the keys a node waits this long, and so many times as long as the first took.
+const (
+	movePauseMin    = 5 * time.Second
+	movePauseFactor = 3
+)
+
 type nodeRecord struct {
-	Cluster  string `json:"cluster"`
-	Revision uint64 `json:"keys_revision"` // the folder holds the keys up to here
+	Cluster          string `json:"cluster"`
+	cluster.Position        // the folder holds the keys up to here
 }
 
 // A keySync keeps a node's folder level with the keys that the cluster shares.
@@ -50,11 +60,14 @@ type keySync struct {
 
 // openKeySync also sets the state of a cluster that has none, and returns the state that it then has.
 func openKeySync(ctx context.Context, store *natsserver.Server, secret cluster.Secret, f datadir.Folder, state string) (*keySync, string, error) {
-	bucket, err := store.Bucket(ctx, cluster.KeysBucket)
+	buckets, err := store.Buckets(cluster.KeysBucket)
+	k := &keySync{folder: f}
+	if err == nil {
+		k.keys, err = cluster.OpenKeys(ctx, buckets, secret)
+	}
 	if err != nil {
 		return nil, "", fmt.Errorf("%w\nnext: check that three NATS servers run as one cluster, and that the account has JetStream", err)
 	}
-	k := &keySync{keys: cluster.NewKeys(bucket, secret), folder: f}
 	id, err := k.keys.Create(ctx, sharedID, []byte(rand.Text()))
 	if err != nil {
 		return nil, "", err
@@ -83,7 +96,7 @@ func (k *keySync) save() error {
 
 // sync brings the folder up to date. With whole, it misses nothing that was shared before the call.
 func (k *keySync) sync(ctx context.Context, whole bool) (err error) {
-	var barrier uint64
+	var barrier cluster.Position
 	if whole {
 		if barrier, err = k.keys.Barrier(ctx); err != nil {
 			return err
@@ -91,11 +104,11 @@ func (k *keySync) sync(ctx context.Context, whole bool) (err error) {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if whole && k.record.Revision >= barrier {
+	if whole && !k.record.Before(barrier) {
 		return nil
 	}
 	changed := false
-	k.record.Revision, err = k.keys.Read(ctx, k.record.Revision, barrier, func(name string, value []byte) error {
+	k.record.Position, err = k.keys.Read(ctx, k.record.Position, barrier, func(name string, value []byte) error {
 		changed = true
 		return k.adopt(name, value)
 	})
@@ -150,6 +163,24 @@ func (k *keySync) provide(ctx context.Context, tenant string) error {
 		}
 	}
 	return nil
+}
+
+// moveKeys moves the keys to a new bucket after erasures. Any number of nodes could at once, so the one with the least id does.
+func (n *Node) moveKeys(ctx context.Context) {
+	for pause := upkeepInterval; wait.Sleep(ctx, pause); {
+		pause = upkeepInterval
+		others := slices.Sorted(maps.Keys(n.leases.Peers()))
+		if !n.keySync.keys.MoveDue() || len(others) > 0 && others[0] < n.leases.ID {
+			continue
+		}
+		began := time.Now()
+		err := n.keySync.keys.Move(ctx)
+		if pause = movePauseMin; err == nil {
+			pause += movePauseFactor * time.Since(began)
+		} else if ctx.Err() == nil {
+			n.Log.Warn().Err(err).Stringer("retry_in", pause).Msg("erased keys are still in the NATS servers' files")
+		}
+	}
 }
 
 // A sharer is one tenant's part of the cluster's keys.

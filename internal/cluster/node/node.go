@@ -114,7 +114,7 @@ func Join(ctx context.Context, o Options) (_ *Node, err error) {
 	life, quit := context.WithCancel(context.Background())
 	n.quit, n.peerServer = quit, n.newPeerServer()
 	n.serving.Go(func() { _ = n.peerServer.Serve(n.tunnels) }) // it ends only when it is closed
-	for _, part := range []func(context.Context){n.leases.Run, n.upkeep, n.watchSyncAlways, n.watchConfigs, n.watchAbsence, n.NATS.AvoidPartitions} {
+	for _, part := range []func(context.Context){n.leases.Run, n.upkeep, n.moveKeys, n.watchSyncAlways, n.watchConfigs, n.watchAbsence, n.NATS.AvoidPartitions} {
 		n.serving.Go(func() { part(life) })
 	}
 	if !n.HasLeaf {

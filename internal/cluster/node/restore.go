@@ -80,7 +80,7 @@ func checkNoOtherTenant(ctx context.Context, keys *cluster.Keys, heads []audit.S
 	if err != nil {
 		return err
 	}
-	_, err = keys.Read(ctx, 0, barrier, func(name string, _ []byte) error {
+	_, err = keys.Read(ctx, cluster.Position{}, barrier, func(name string, _ []byte) error {
 		tenant, file, _ := strings.Cut(name, "/")
 		if file == restoredAtFile && !slices.ContainsFunc(heads, func(h audit.SignedHead) bool { return h.Tenant == tenant }) {
 			return errLeftOver

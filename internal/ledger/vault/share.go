@@ -1,6 +1,7 @@
 package vault
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/url"
@@ -41,7 +42,11 @@ func Adopt(dir, name string, key []byte) error {
 	if !ok || err != nil {
 		return fmt.Errorf("%q is not the key of a session, and cannot be destroyed", name)
 	}
-	var k keyring
+	k := keyring{dir: dir}
+	_, erased := os.Stat(k.path(erasedDir, session))
+	if _, kept := os.Stat(k.path(keysDir, session)); erased == nil && errors.Is(kept, fs.ErrNotExist) { // it comes again whenever the keys move
+		return nil
+	}
 	if err := k.open(dir); err != nil {
 		return err
 	}

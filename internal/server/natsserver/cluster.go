@@ -150,6 +150,12 @@ func (s *Server) Bucket(ctx context.Context, name string) (*streams.Bucket, erro
 	return streams.OpenBucket(ctx, js, name)
 }
 
+// Buckets reaches the cluster's buckets that come and go, on a connection of their own. Shutdown closes that.
+func (s *Server) Buckets(connection string) (streams.Buckets, error) {
+	js, err := s.clusterJetStream(connection)
+	return streams.NewBuckets(js), err
+}
+
 // Peers opens a connection to the cluster, for what nodes say to each other. Shutdown closes it.
 func (s *Server) Peers() (*nats.Conn, error) { return s.dial("peers") }
 
