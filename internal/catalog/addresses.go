@@ -13,15 +13,18 @@ import (
 
 // Addresses returns the requests that tell apart the things which a write changes, if it names
 // no resources: the reads that its arguments decide, or else the URL that it sets. Locking the
-// whole target instead would make every customer wait for every other.
+// whole target instead would make every customer wait for every other. Reversible writes that
+// have neither could change anything, so they share the empty request.
 func (c *Capability) Addresses() (addresses []*Call) {
 	if len(c.resources) > 0 || c.Call == nil || c.Class == events.Read {
 		return nil
 	}
 	var constant []*Call
+	creates := false // then its result says what it changed, and no other call can have been there
 	for _, read := range c.Reads {
 		switch call := read.Call.Address(); {
 		case !covers(expr.Args|expr.SessionVar, call.Uses()):
+			creates = creates || call.Uses()&expr.Result != 0
 		case call.Uses() != 0:
 			addresses = append(addresses, call)
 		case !read.Once && c.Class == events.Reversible: // any other write only consults what all of its calls read
@@ -31,15 +34,30 @@ func (c *Capability) Addresses() (addresses []*Call) {
 	if addresses == nil && c.Class == events.Reversible && c.Call.SetsURL() && covers(expr.Args|expr.SessionVar, c.Call.Address().Uses()) {
 		return []*Call{c.Call.Address()}
 	}
+	if addresses == nil && constant == nil && c.Class == events.Reversible && !creates {
+		return []*Call{anywhere}
+	}
 	if addresses == nil {
 		return constant
 	}
 	return addresses
 }
 
-// Overwrites reports whether a capability reads, and then replaces what is at a URL. A compensable one adds to it.
+// Unaddressed reports whether a write has only the empty request among its Addresses.
+func (c *Capability) Unaddressed() bool {
+	addresses := c.Addresses()
+	return len(addresses) == 1 && addresses[0] == anywhere
+}
+
+var anywhere = &Call{}
+
+// Overwrites reports whether a capability reads, and then replaces what it has read: its method says so, or
+// it is reversible and is repeated unasked. A compensable one adds to what is there.
 func (c *Capability) Overwrites() bool {
-	return len(c.Reads) > 0 && c.Call.SetsURL() && (c.Class == events.Reversible || c.Class == events.Irreversible)
+	if len(c.Reads) == 0 || c.Call == nil {
+		return false
+	}
+	return c.Class == events.Reversible && (c.Call.SetsURL() || c.Retry == RetrySafe) || c.Class == events.Irreversible && c.Call.SetsURL()
 }
 
 // SetsURL reports whether a call's method says that it changes what is at its URL.

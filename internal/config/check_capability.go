@@ -158,8 +158,8 @@ func (k *capabilityCheck) class() {
 	if k.c.Class == events.Reversible && len(k.s.Reads) == 0 {
 		k.warn(k.at, "add reads, or make the class compensable", "has no reads, so its inverse cannot be read back and an outside change goes unseen")
 	}
-	if k.c.Class == events.Reversible && len(k.s.Resources) == 0 && k.c.Addresses() == nil {
-		k.warn(k.at, "add resources, naming what it changes", "has no resources, and no read or URL that says what it changes, so nothing keeps two intents from changing the same thing at once")
+	if k.c.Unaddressed() {
+		k.warn(k.at, "add resources, naming what it changes", "has no resources, and no read or URL that says what it changes, so all such writes to its target take turns")
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 // has moved. Where the target has conditional writes, they cover the moment in between.
 
 // rereads reports whether the next attempt of a step's own call needs such a read.
-// While an attempt is in doubt, a difference may be its own, which only the values of a request to a URL can tell.
+// While an attempt is in doubt, a difference may be its own, which only the values that it sends can tell.
 func (in *Intent) rereads(c candidate) bool {
 	sets := c.capability.Class == events.Reversible && len(c.capability.Reads) > 0 && !c.capability.Traits().Hosted
 	return in.At.Stage == StageResend && (c.capability.Overwrites() || sets && !in.At.InDoubt)

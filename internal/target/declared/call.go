@@ -54,7 +54,7 @@ func (d *declared) attempt(ctx context.Context, r target.Request) target.Outcome
 	if status := a.Reply.Status; call != c.Call && o.Verdict == target.Failed && (status == http.StatusPreconditionFailed || status == http.StatusBadRequest) {
 		o = target.Outcome{Verdict: target.Later, Error: d.quote(target.CodeCondition, "refused with "+r.Condition.Header, a)}
 	}
-	if tag := a.Reply.Headers["etag"]; o.Verdict == target.Applied && c.Overwrites() && strongTag.MatchString(tag) {
+	if tag := a.Reply.Headers["etag"]; o.Verdict == target.Applied && c.Overwrites() && c.Call.SetsURL() && strongTag.MatchString(tag) {
 		o.Tag = target.Condition{Header: "If-Match", Value: tag}
 	}
 	o.Halt = a.halt

@@ -20,7 +20,7 @@ const straysMax = 100
 
 // OthersWrote reports whether a state that was read after an attempt has a new value which the call did not
 // send, and which its repeat or its inverse would overwrite. retagged says that the entity tag has
-// moved since the call's reply. It is false for a capability that does not overwrite a URL.
+// moved since the call's reply. It is false for a capability that overwrites nothing.
 func OthersWrote(r target.Request, state []byte, retagged bool) bool {
 	c := r.Capability
 	if !c.Overwrites() {
@@ -35,7 +35,7 @@ func OthersWrote(r target.Request, state []byte, retagged bool) bool {
 		}
 		for _, f := range changedFields(field{userjson.Child("", read.Name), "", now}, was) {
 			switch {
-			case sent.has(f):
+			case sent.has(f), ensured(c, r.Scope, state, f):
 			case sent.named[f.name] != nil, len(strays) == straysMax:
 				return true
 			case !isNull(was):
@@ -50,6 +50,25 @@ func OthersWrote(r target.Request, state []byte, retagged bool) bool {
 	}
 	r.After = state
 	return len(strays) > 0 && inverseSets(c, r.Scope, strays)
+}
+
+// ensured reports whether the post-condition asks for a new value: it holds, and would not with the value before.
+func ensured(c *catalog.Capability, s expr.Scope, state []byte, f field) bool {
+	if s.After = state; c.Ensure == nil {
+		return false
+	}
+	if holds, _ := c.Ensure.Bool(s); !holds {
+		return false
+	}
+	was, err := userjson.At(s.Before, f.pointer), error(nil)
+	if was == nil {
+		was = null()
+	}
+	if s.After, err = userjson.Set(state, f.pointer, was); err != nil {
+		return false
+	}
+	holds, _ := c.Ensure.Bool(s)
+	return !holds
 }
 
 // inverseSets reports whether the inverse would be another, had the step found these values.

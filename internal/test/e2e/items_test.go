@@ -40,6 +40,17 @@ const itemCapabilities = `items.set: &set
   settle: 100ms
   inverse: [{op: items.set, args: &back {id: "${{ args.id }}", value: "${{ before.item.value }}"}}]
 items.set_unnamed: {<<: *set, resources: [], inverse: [{op: items.set_unnamed, args: *back}]}
+items.post: {<<: *set, call: {method: POST, path: "/${{ args.id }}", body: {value: "${{ args.value }}"}}}
+items.close:
+  <<: *set
+  call: {method: POST, path: "/${{ args.id }}"}
+  ensure: after.item.value == ''
+items.post_blind:
+  <<: *set
+  resources: []
+  reads: []
+  call: {method: POST, path: "/${{ args.id }}", body: {value: "${{ args.value }}"}}
+  inverse: [{op: items.post_blind, args: {id: "${{ args.id }}", value: old}}]
 items.set_for_good: {<<: *set, cannot_undo: It is final., inverse: {when: "args.value != 'final'", calls: [{op: items.set, args: *back}]}}
 items.replace: {<<: *set, class: irreversible, cannot_undo: It is final., inverse: null}
 items.create:

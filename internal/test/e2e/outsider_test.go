@@ -224,3 +224,34 @@ func TestSpellingsOfOneNameShareALock(t *testing.T) {
 	first.Cancel(client.StateCompensated)
 	r.Await(client.StateCommitted, second)
 }
+
+func TestTheRepeatOfAPostLosesNoOutsideWrite(t *testing.T) {
+	t.Parallel()
+	for _, op := range []string{"items.post", "items.close"} {
+		r, api := startItems(t, "")
+		a := r.Agent()
+		api.afterFirst(http.StatusBadGateway, func() {})
+		a.Do(client.StateCommitted, rig.Step(op, `{"id":"b","value":"ours"}`))
+
+		api.afterFirst(http.StatusBadGateway, func() { api.set("a", "theirs") })
+		id := a.Start(rig.Step(op, `{"id":"a","value":"ours"}`))
+		rig.Eventually(t, "the intent to need a person, or to end", func() bool {
+			shown, err := r.Operator.Show(t.Context(), client.ShowRequest{Intent: id})
+			return err == nil && (shown.NeedsPerson || shown.State == client.StateCommitted)
+		})
+		api.holds(t, "theirs", map[string]string{"items.post": "ours"}[op])
+	}
+}
+
+func TestWritesThatDoNotSayWhatTheyChangeTakeTurns(t *testing.T) {
+	t.Parallel()
+	r, api := startItems(t, "")
+	a := r.Agent()
+	first := a.Open(client.BeginRequest{})
+	first.Add(client.StepApplied, rig.Step("items.post_blind", `{"id":"a","value":"first"}`))
+	second := a.Start(rig.Step("items.post_blind", `{"id":"a","value":"second"}`))
+	a.Do(client.StateCommitted, setItem("b", "unrelated"))
+	first.Cancel(client.StateCompensated)
+	r.Await(client.StateCommitted, second)
+	api.holds(t, "second", "unrelated")
+}
