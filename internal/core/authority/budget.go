@@ -44,6 +44,31 @@ func (r *Ruling) applyBudgets(c *catalog.Catalog, a Authority, q Question) *even
 	return nil
 }
 
+// Counts reports whether a budget with a key covers an op, and whether any such needs the policy's reads.
+func (a Authority) Counts(op string) (counts, reads bool) {
+	for _, b := range a.Current.Budgets {
+		if b.Key != nil && b.Ops.Match(op) {
+			counts, reads = true, reads || (b.Key.Uses()|b.Amount.Uses())&expr.Reads != 0
+		}
+	}
+	return counts, reads
+}
+
+// Count returns the shares that an inverse has in the budgets with a key, whatever is left of those.
+// Nothing may keep work from being taken back, so a budget that cannot count it is passed over.
+func (a Authority) Count(q Question) (shares []events.Share) {
+	q = q.under(a.Current).cleaned(a.Current)
+	for _, b := range a.Current.Budgets {
+		if b.LimitOf = nil; b.Key == nil || !b.Ops.Match(q.Op) || !q.decides(b.Key) || !q.decides(b.Amount) {
+			continue
+		}
+		if c, err := a.claimOf(b, q); err == nil {
+			shares = append(shares, events.Share{Step: q.Step, Budget: b.Name, Holder: c.Holder, Amount: c.Amount.String(), Window: b.Window})
+		}
+	}
+	return shares
+}
+
 func (a Authority) claimOf(b catalog.Budget, q Question) (c Claim, err error) {
 	c = Claim{Step: q.Step, Budget: b, Amount: decimal.NewFromInt(1), Holder: Holder(b.Per, a.SessionID, q.Scope.Session.Agent, q.Scope.Session.Requester)}
 	if b.Amount != nil {

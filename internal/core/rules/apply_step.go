@@ -102,10 +102,8 @@ func (s *State) applyToStep(e events.Event, in *Intent, st *Step) {
 		at.Stalled, at.Why, in.Asked = true, b.Why, e.Position
 	case *events.StepRenewed:
 		a := st.CallState(b.Inverse)
-		if b.Inverse == 0 { // their amounts may depend on the prior state
-			s.release(st.Shares)
-			st.Shares = nil
-		}
+		s.release(st.Shares) // their amounts may depend on the prior state
+		st.Shares = nil
 		in.At = Progress{Ref: b.Ref, Force: at.Force, Delayed: a.Attempts > 0}
 		if b.Ref == (events.Ref{Step: 1}) && a.State == CallPrepared && in.At.Delayed && !in.Opened() {
 			in.Began = false // its only attempts were rolled back
@@ -196,9 +194,9 @@ func (s *State) applied(e events.Event, in *Intent, st *Step, b *events.StepAppl
 	reads := b.Inverse == 0 && st.Class == events.Read
 	in.gain(in.lacks(b.Resources, reads), reads)
 	s.writeRecords(in, b.Changes)
-	if b.Inverse == 0 {
-		s.spend(st.Shares, e.Time)
-		if st.Shares = nil; !a.Unchanged {
+	s.spend(st.Shares, e.Time)
+	if st.Shares = nil; b.Inverse == 0 {
+		if !a.Unchanged {
 			in.Changed++
 		}
 		if in.NoReturn == 0 && st.Class == events.Irreversible && !a.Unchanged && !b.NoPivot {
@@ -238,9 +236,9 @@ func (s *State) failed(e events.Event, in *Intent, st *Step, b *events.StepFaile
 	if a.Attempts > 0 {
 		in.At.Stage = StageResend
 	}
-	if b.Inverse == 0 {
-		s.release(st.Shares)
-		st.Shares, in.Cause = nil, atStep(b.Step, &b.Error)
+	s.release(st.Shares)
+	if st.Shares = nil; b.Inverse == 0 {
+		in.Cause = atStep(b.Step, &b.Error)
 	}
 }
 
@@ -272,10 +270,13 @@ func (s *State) kept(e events.Event, in *Intent, st *Step, b *events.StepKept) {
 	s.noteKept(in, st, b)
 	in.UnwindAfter = max(in.UnwindAfter, in.At.Settled)
 	s.leaveDoubt(e, in, st)
-	if in.At.Inverse == 0 {
-		// An operator gave up on an unknown outcome. It may have applied, so it keeps its share.
-		s.spend(st.Shares, e.Time)
-		st.Shares, in.Cause, in.At = nil, atStep(b.Step, &b.Why), Progress{Ref: in.At.Ref}
+	if in.At.Inverse == 0 || in.At.InDoubt {
+		s.spend(st.Shares, e.Time) // an operator gave up on an unknown outcome, which may have applied
+	} else {
+		s.release(st.Shares)
+	}
+	if st.Shares = nil; in.At.Inverse == 0 {
+		in.Cause, in.At = atStep(b.Step, &b.Why), Progress{Ref: in.At.Ref}
 		return
 	}
 	if st.Undoes != nil && st.PartlyUnwound() {

@@ -9,6 +9,8 @@ import (
 	"github.com/shopspring/decimal"
 
 	"example.com/amends/events"
+	"example.com/amends/internal/catalog"
+	"example.com/amends/internal/catalog/expr"
 	"example.com/amends/internal/core/authority"
 )
 
@@ -72,6 +74,40 @@ func (s *State) stillFit(claims []authority.Claim, held []events.Share, now even
 		return used
 	})
 	return why
+}
+
+// counter returns the authority whose budgets by key count the current inverse as it is sent, or nil,
+// and whether they need the policy's reads. An agent's undo has reserved its shares with its plan.
+func (m *Machine) counter(in *Intent) (_ *authority.Authority, reads bool) {
+	call := m.currentCall(in)
+	if call.Attempts > 0 || in.Undo != nil && in.Session != "" {
+		return nil, false
+	}
+	counts, reads := authority.Authority{Current: m.Current()}.Counts(call.Op)
+	if !counts {
+		return nil, false
+	}
+	a := m.Authority(cmp.Or(m.Step(in, in.At.Step).Session, in.Session))
+	a.Opened = a.Current
+	halted := slices.ContainsFunc(a.PolicyReads(call.Op), func(read catalog.PolicyRead) bool { return m.TargetHalted(read.Op) != nil })
+	return &a, reads && !halted
+}
+
+// inverseShares returns those of the current inverse.
+func (m *Machine) inverseShares(in *Intent, r ReadReport, now events.Time) []events.Share {
+	a, _ := m.counter(in)
+	if a == nil {
+		return nil
+	}
+	call := m.currentCall(in)
+	args, err := m.vault.Open(call.Args)
+	if err != nil {
+		return nil
+	}
+	return a.Count(authority.Question{
+		Step: in.At.Step, Op: call.Op, Known: expr.Args | expr.SessionVar | expr.Now | expr.Before, Readings: r.Readings,
+		Scope: expr.Scope{Args: args, Session: a.Session, Now: now.Std(), Before: r.Reading.State},
+	})
 }
 
 func (s *State) changeAccounts(shares []events.Share, change func(*account, events.Share, decimal.Decimal)) {

@@ -214,6 +214,9 @@ func (m *Machine) callJob(in *Intent, now events.Time) Job {
 		if job.Left, job.RecordsLeft = m.left(in, st), m.recordsLeft(in); job.Left != "" || job.RecordsLeft {
 			job.Root = new(m.Root(in, st))
 		}
+		if a, reads := m.counter(in); reads && in.Task == TaskRead {
+			job.Authority = a
+		}
 	} else if job.Reread = in.Task == TaskRead && job.Call.Attempts > 0; in.Task == TaskRead && !job.Reread {
 		if len(st.Bind) > 0 {
 			c, _ := m.candidate(in) // it passed, or there would be no read

@@ -106,7 +106,7 @@ func (m *Machine) prepareAfterRead(in *Intent, r ReadReport, now events.Time) tr
 		if m.Halt(events.Scope{Target: resource.TargetOf(m.currentCall(in).Op)}) != nil || r.Reading.Halt != "" {
 			return readAgainAfterHalt(in, now)
 		}
-		return m.prepareInverse(in, r.Reading, now)
+		return m.prepareInverse(in, r, now)
 	}
 	tr, barred := m.gate(in, now)
 	switch {

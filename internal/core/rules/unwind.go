@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"example.com/amends/events"
-	"example.com/amends/internal/target"
 )
 
 // What an undo does about a conflict.
@@ -50,10 +49,10 @@ func (m *Machine) unwind(in *Intent, now events.Time) transition {
 	if wait, must := m.waitToCall(in, slices.Concat(st.Resources, st.Forward.Resources), now); must {
 		return wait
 	}
-	if m.guarded(in) || m.currentCall(in).Attempts == 0 && hasReads(m.capability(in)) {
+	if _, reads := m.counter(in); reads || m.guarded(in) || m.currentCall(in).Attempts == 0 && hasReads(m.capability(in)) {
 		return do(&events.StepReading{Ref: at.Ref})
 	}
-	return m.prepareInverse(in, target.Reading{}, now)
+	return m.prepareInverse(in, ReadReport{}, now)
 }
 
 // midStep reports whether an inverse of the step that an intent is at has applied, or may have.
@@ -61,11 +60,13 @@ func (in *Intent) midStep(st *Step) bool {
 	return in.Task == TaskCall || in.At.InDoubt || st.PartlyUnwound()
 }
 
-func (m *Machine) prepareInverse(in *Intent, reading target.Reading, now events.Time) transition {
+func (m *Machine) prepareInverse(in *Intent, r ReadReport, now events.Time) transition {
 	if lapsed := m.keyLapsed(in, now); lapsed != nil {
 		return do(lapsed)
 	}
-	return do(m.attempt(in, reading, now))
+	prepared := m.attempt(in, r.Reading, now)
+	prepared.Shares = m.inverseShares(in, r, now)
+	return do(prepared)
 }
 
 // origin returns the step whose effect st's inverses take back, and its intent.

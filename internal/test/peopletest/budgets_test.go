@@ -179,3 +179,24 @@ func TestWindowsAndMidnightOnTheBuiltBinary(t *testing.T) {
 	allowedBetween(second.ProposedAt.Add(window), second.EndedAt.Add(window), refund("ch_1", 100))
 	expect.Same(t, s.paid("ch_1"), 300)
 }
+
+func TestABudgetByKeyCountsInversesAndNeverStopsThem(t *testing.T) {
+	t.Parallel()
+	s := openShop(t, refundCap+unasked)
+	agent := s.customer()
+	collect := func(charge string, cents int) client.Step {
+		return rig.Step("payments.collect", `{"charge":%q,"cents":%d}`, charge, cents)
+	}
+	fails := rig.Step("records.patch", `{"collection":"notes","id":"none","patch":{}}`)
+	agent.Do(client.StateCompensated, collect("CH_1", 400), fails)
+	s.Undo(committed, client.UndoRequest{Intent: agent.Do(committed, collect("ch_1", 300)).ID})
+	s.Want(committed)(agent.Undo(t.Context(), client.UndoRequest{Intent: agent.Do(committed, collect("ch_1", 200)).ID, Wait: client.Wait(rig.Patience)}))
+	s.Kill()
+	s.Serve()
+	agent.Do(refused, refund("ch_1", 101))
+	agent.Do(committed, refund("ch_1", 100))
+	expect.Same(t, s.paid("ch_1"), 1000)
+
+	agent.Do(client.StateCompensated, collect("ch_1", 1), collect("ch_9", 2), fails) // over the limit, and one that cannot be read
+	expect.Equal(t, "the refunds", []int{s.paid("ch_1"), s.paid("ch_9")}, []int{1001, 2})
+}

@@ -80,8 +80,13 @@ capabilities:
     cannot_undo: The money has left.
     input: {type: object, required: [charge, cents], properties: {charge: {type: string}, cents: {type: integer}}}
     call: {method: POST, path: /refunds, body: {id: "${{ args.charge }}", cents: "${{ args.cents }}"}}
+  payments.collect:
+    class: compensable
+    input: {type: object, required: [charge, cents], properties: {charge: {type: string}, cents: {type: integer}}}
+    call: {method: POST, path: /collections, body: {}}
+    inverse: [{op: payments.refund, args: "${{ args }}"}]
 agents:
-  default: {may: [payments.refund, records.*], undo: true}
+  default: {may: [payments.*, records.*], undo: true}
 `, orders.URL, payments.URL)
 	s.configure(policy)
 	return s
