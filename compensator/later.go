@@ -149,8 +149,8 @@ func (c *checker) laterWrites(d done, works []rules.CallRecord) (f finding, err 
 }
 
 func (c *checker) writesTo(d done, w rules.CallRecord, name string, f *finding) (err error) {
-	if change := w.ChangeOf(name); change != nil && change.Rows > 0 { // the ledger does not know which rows those are, and the target does
-		return nil
+	if change := w.ChangeOf(name); change != nil && change.Rows > 0 {
+		return c.writesToPages(d, w, name, f)
 	}
 	fields := fieldsOf(&w.CallState, name)
 	open, last := fields, map[string]later{}

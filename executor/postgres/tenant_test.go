@@ -229,3 +229,28 @@ func TestTauTasksReplayUnwindAndUndo(t *testing.T) {
 	}
 	equal(t, "the tasks", tasks, 115)
 }
+
+func TestALaterWriteIsAConflictForAStepOfManyRowsWhateverItsValue(t *testing.T) {
+	t.Parallel()
+	db := targettest.Postgres(t)
+	db.SQL(`CREATE TABLE stock (id int PRIMARY KEY, qty int, note text); INSERT INTO stock SELECT n, 1, '' FROM generate_series(1, 201) n; SELECT`)
+	install(t, db.URL(), "stock")
+	r := serve(t, db.URL(), "stock", "")
+	a := r.Agent()
+	set := func(id int, values string) *client.Receipt {
+		return a.Do(client.StateCommitted, rig.Step("db.update", `{"table":"stock","key":{"id":%d},"set":%s}`, id, values))
+	}
+	all := a.Do(client.StateCommitted, rig.Step("db.sql", `{"sql":"UPDATE stock SET qty = 5 WHERE id <= 200"}`))
+	set(201, `{"qty":5}`)
+	set(3, `{"note":"another column"}`)
+	later := set(7, `{"qty":5,"note":"counted"}`)
+
+	refused := r.Undo(client.StateRefused, client.UndoRequest{Intent: all.ID})
+	equal(t, "the conflicts", len(refused.Conflicts), 1)
+	equal(t, "whose it is", refused.Conflicts[0].By, later.ID)
+	equal(t, "the row", db.SQL(`SELECT qty FROM stock WHERE id = 7`), "5")
+
+	r.Undo(client.StateCommitted, client.UndoRequest{Intent: later.ID})
+	r.Undo(client.StateCommitted, client.UndoRequest{Intent: all.ID})
+	equal(t, "the rows that stay changed", db.SQL(`SELECT id FROM stock WHERE qty = 5`), "201")
+}
