@@ -32,7 +32,8 @@ type SignInRequest struct {
 
 // A SignInReply is its reply.
 type SignInReply struct {
-	Token string `json:"token"`
+	Token    string            `json:"token"`
+	Standing provider.Standing `json:"standing"`
 }
 
 func (a *API) serveSignIn(w http.ResponseWriter, h *http.Request, token string) {
@@ -73,5 +74,5 @@ func (a *API) signIn(ctx context.Context, token string, body []byte) (_ []byte, 
 	if err != nil {
 		return nil, err
 	}
-	return userjson.Encode(SignInReply{token})
+	return userjson.Encode(SignInReply{token, person.Standing})
 }

@@ -7,6 +7,7 @@ package console
 import (
 	"context"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -39,6 +40,8 @@ type Console struct {
 	origins   http.CrossOriginProtection
 	logins    loginStore
 	providers provider.Client
+
+	confirming sync.Map // a tenant's name → the *sync.Mutex of those who ask its provider
 }
 
 // New returns a Console.

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"example.com/amends/client"
+	"example.com/amends/internal/api/provider"
 	"example.com/amends/streams"
 )
 
@@ -45,6 +46,8 @@ type login struct {
 	Proof    string   `json:"proof,omitempty"`
 	Notice   *notice  `json:"notice,omitempty"`   // for the next page
 	Followed []string `json:"followed,omitempty"` // the intents whose state each page tells
+
+	Standing *provider.Standing `json:"standing,omitempty"` // of one who came through a provider
 
 	slot     loginSlot
 	revision uint64
@@ -159,6 +162,11 @@ func (s *loginStore) find(ctx context.Context, kind, secret string) (found *logi
 
 // spend is find, for the last time. Of several who spend one secret at once, one gets the login.
 func (s *loginStore) spend(ctx context.Context, kind, secret string) (*login, error) {
+	return s.replace(ctx, kind, secret, func(*login) []byte { return nil })
+}
+
+// replace overwrites the login of a secret as it is now, and returns it, or nil.
+func (s *loginStore) replace(ctx context.Context, kind, secret string, with func(*login) []byte) (*login, error) {
 	for {
 		l, err := s.find(ctx, kind, secret)
 		if l == nil {
@@ -166,7 +174,7 @@ func (s *loginStore) spend(ctx context.Context, kind, secret string) (*login, er
 		}
 		changed := false
 		err = s.with(ctx, func(ctx context.Context, b *streams.Bucket) error {
-			err := b.Update(ctx, l.slot.key, nil, l.revision)
+			err := b.Update(ctx, l.slot.key, with(l), l.revision)
 			if changed = errors.Is(err, streams.ErrChanged); changed {
 				return nil
 			}

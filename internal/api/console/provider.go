@@ -2,13 +2,16 @@ package console
 
 import (
 	"cmp"
+	"context"
 	"crypto/subtle"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"maps"
 	"net/http"
 	"net/url"
 	"slices"
+	"sync"
 	"time"
 
 	"example.com/amends/internal/api"
@@ -23,6 +26,8 @@ import (
 const (
 	callbackPath = "/sign-in/callback"
 	flowLifetime = 10 * time.Minute
+	// confirmedFor is how long pages are shown on a provider's last word. Each form asks it anew.
+	confirmedFor = time.Minute
 )
 
 // A flow is kept in a cookie, so it may end on another node than it began on.
@@ -97,5 +102,44 @@ func (c *Console) finishFlow(w http.ResponseWriter, r *http.Request) {
 		v.askToSignIn(why.Status, f.Next, sentence(why.Message))
 		return
 	}
-	v.signInWith(reply.Token, f.Next)
+	v.signInWith(reply.Token, f.Next, &reply.Standing)
+}
+
+// confirm asks whether the provider that a sign-in came through still vouches for it.
+func (v *pageRequest) confirm() (err error) {
+	c, secret, name := v.console, secretOf(v.r), tenant.TenantOf(v.login.Token)
+	holds := func() bool {
+		return v.r.Method != http.MethodPost && time.Since(v.login.Standing.Confirmed) < confirmedFor
+	}
+	if v.login.Standing == nil || holds() {
+		return nil
+	}
+	// A refresh token may be good for one use. So requests take turns, and its successor is stored even if the browser has left.
+	turn, _ := c.confirming.LoadOrStore(name, &sync.Mutex{})
+	turn.(*sync.Mutex).Lock()
+	defer turn.(*sync.Mutex).Unlock()
+	if err := v.r.Context().Err(); err != nil {
+		return problem(http.StatusServiceUnavailable, "The provider is slow to answer, so nothing was done.")
+	}
+	ctx, ended, settings := context.WithoutCancel(v.r.Context()), problem(http.StatusUnauthorized, provider.ErrWithdrawn.Error()), c.options.Providers()[name]
+	if v.login, err = c.logins.find(ctx, signInKind, secret); v.login == nil || settings == nil {
+		return cmp.Or(err, ended)
+	} else if holds() {
+		return nil
+	}
+	standing := v.login.Standing
+	unconfirmed := c.providers.Confirm(ctx, settings, standing)
+	if errors.Is(unconfirmed, provider.ErrWithdrawn) {
+		return ended
+	}
+	if _, err := c.logins.replace(ctx, signInKind, secret, func(l *login) []byte { l.Standing = standing; return l.sealed() }); err != nil {
+		return err
+	}
+	if unconfirmed != nil {
+		return problem(http.StatusBadGateway, unconfirmed.Error())
+	}
+	if v.login, err = c.logins.find(ctx, signInKind, secret); v.login == nil {
+		return cmp.Or(err, ended)
+	}
+	return nil
 }

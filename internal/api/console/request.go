@@ -43,7 +43,11 @@ func (c *Console) signedIn(to route) http.HandlerFunc {
 		v := c.newRequest(w, r)
 		var err error
 		if v.login, err = c.logins.find(r.Context(), signInKind, secretOf(r)); v.login != nil {
-			err = v.identify(v.login.Token)
+			if err = v.identify(v.login.Token); err == nil {
+				if err = v.confirm(); err != nil {
+					v.login = nil // the page of this error tells of no intents
+				}
+			}
 		} else if err == nil {
 			v.signedOut()
 			return

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/amends/client"
+	"example.com/amends/internal/api/provider"
 )
 
 const proofBytesMax = 128
@@ -84,10 +85,10 @@ func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
 		}
 		token = link.Token
 	}
-	v.signInWith(token, next)
+	v.signInWith(token, next, nil)
 }
 
-func (v *pageRequest) signInWith(token, next string) {
+func (v *pageRequest) signInWith(token, next string, standing *provider.Standing) {
 	c, w, r, proof := v.console, v.w, v.r, v.field("proof")
 	if len(proof) > proofBytesMax {
 		v.askToSignIn(http.StatusBadRequest, next, "Clear this site's data in the browser, and try again.")
@@ -101,7 +102,7 @@ func (v *pageRequest) signInWith(token, next string) {
 	secret := ""
 	_, err := c.logins.spend(r.Context(), signInKind, secretOf(r))
 	if err == nil {
-		secret, err = c.logins.issue(r.Context(), signInKind, login{Token: token, Proof: proof, Expires: time.Now().Add(signInLifetime)})
+		secret, err = c.logins.issue(r.Context(), signInKind, login{Token: token, Proof: proof, Standing: standing, Expires: time.Now().Add(signInLifetime)})
 	}
 	if err != nil {
 		v.fail(err)

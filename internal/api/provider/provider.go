@@ -52,6 +52,7 @@ func NewFlow(redirect string) Flow {
 type Person struct {
 	Email, Subject string
 	Groups         []string
+	Standing       Standing
 }
 
 // A Client talks to any number of providers. The zero Client is ready.
@@ -133,13 +134,16 @@ func (c *Client) Finish(ctx context.Context, s *config.SignIn, f Flow, code stri
 		if err := id.Claims(&inToken); err != nil {
 			return err
 		}
-		if (inToken["email_verified"] == nil || inToken[s.GroupsClaim] == nil) && p.UserInfoEndpoint() != "" {
-			info, err := p.UserInfo(ctx, oauth2.StaticTokenSource(token))
-			if err != nil || info.Subject != id.Subject || info.Claims(&inInfo) != nil {
+		if p.UserInfoEndpoint() != "" {
+			if inInfo, err = userInfo(ctx, p, token, id.Subject); err != nil && (inToken["email_verified"] == nil || inToken[s.GroupsClaim] == nil) {
 				return errors.New("the provider did not say who you are when asked; try again")
 			}
 		}
 		person, err = personOf(id.Subject, s.GroupsClaim, inToken, inInfo)
+		person.Standing = Standing{
+			Subject: id.Subject, Access: token.AccessToken, Refresh: token.RefreshToken, Expires: cmp.Or(token.Expiry, id.Expiry), Confirmed: time.Now(),
+			HasInfo: inInfo != nil, InToken: groupsIn(inToken[s.GroupsClaim]), InInfo: groupsIn(inInfo[s.GroupsClaim]),
+		}
 		return err
 	})
 	return person, err
@@ -156,13 +160,7 @@ func personOf(subject, groupsClaim string, inToken, inInfo claims) (Person, erro
 	if groups == nil {
 		groups = inInfo[groupsClaim]
 	}
-	if json.Unmarshal(groups, &p.Groups) != nil { // some providers give one group as text
-		var one string
-		if p.Groups = nil; json.Unmarshal(groups, &one) == nil {
-			p.Groups = []string{one}
-		}
-	}
-	p.Groups = slices.DeleteFunc(p.Groups, func(group string) bool { return len(group) > nameBytesMax })
+	p.Groups = groupsIn(groups)
 	_ = json.Unmarshal(address["email"], &p.Email) // what is not text is no address
 	p.Email = catalog.FoldName(p.Email)
 	switch verified := strings.Trim(string(address["email_verified"]), `"`); {
@@ -174,4 +172,14 @@ func personOf(subject, groupsClaim string, inToken, inInfo claims) (Person, erro
 		return Person{}, fmt.Errorf("the provider gave more than %d groups; have it send only those that Amends uses", groupsMax)
 	}
 	return p, nil
+}
+
+func groupsIn(claim json.RawMessage) (groups []string) {
+	if json.Unmarshal(claim, &groups) != nil { // some providers give one group as text
+		var one string
+		if groups = nil; json.Unmarshal(claim, &one) == nil {
+			groups = []string{one}
+		}
+	}
+	return slices.DeleteFunc(groups, func(group string) bool { return len(group) > nameBytesMax })
 }

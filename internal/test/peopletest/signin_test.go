@@ -70,3 +70,33 @@ func TestSignIn(t *testing.T) {
 	s.Serve()
 	lacks(t, s.MustRun("token", "list"), "dee@")
 }
+
+func TestSomeoneRemovedAtTheProviderCannotAct(t *testing.T) {
+	t.Parallel()
+	issuer, signIn := rig.Provider(t)
+	s := openShop(t, signIn)
+	v, paid := rig.NewVisitor(t), 0
+	approves := func(viewer string, counts bool) {
+		t.Helper()
+		asked := s.customer().Do(awaiting, refund("ch_1", 1))
+		page := v.Post(s.URL()+"/intents/"+asked.ID+"/approve", url.Values{"plan_hash": {asked.PlanHash}, "viewer": {url.QueryEscape("default/" + viewer + "@example.com")}})
+		if counts {
+			lacks(t, page, signedOut)
+			s.Await(committed, asked.ID)
+			paid++
+		} else {
+			contains(t, page, "You are signed out, so nothing was done")
+			contains(t, v.Open(s.URL()), signedOut)
+		}
+		expect.Same(t, s.paid("ch_1"), paid)
+	}
+	for _, c := range []struct{ name, role, group string }{{"bob", "approver", ""}, {"cy", "approver", "finance"}, {"brief", "operator", ""}} {
+		v.SignIn(s.URL(), c.name)
+		approves(c.role+":"+c.name, true)
+		approves(c.role+":"+c.name, true)
+		v.Open(issuer + "/remove?name=" + c.name + "&group=" + c.group)
+		approves(c.role+":"+c.name, false)
+	}
+	v.SignIn(s.URL(), "briefer")
+	approves("operator:briefer", false)
+}
