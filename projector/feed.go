@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -48,7 +49,7 @@ func (p Publisher) Run(ctx context.Context) error {
 			err = p.build(ctx, wanted)
 		}
 		if err == nil {
-			err = p.publish(ctx, p.follow)
+			err = p.keepLevel(ctx)
 		}
 		if ctx.Err() != nil || errors.Is(err, events.ErrDamaged) || errors.Is(err, events.ErrTooNew) {
 			return err
@@ -81,6 +82,23 @@ func (p Publisher) build(ctx context.Context, wanted <-chan struct{}) error {
 		return err
 	}
 	return p.Feed.Finish(ctx)
+}
+
+// keepLevel publishes, and meanwhile resumes the consumers that waited for the building.
+// No event may wait for that: a cluster cannot list the consumers while the server of one is down.
+func (p Publisher) keepLevel(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	var resuming sync.WaitGroup
+	defer resuming.Wait()
+	defer stop()
+	resuming.Go(func() {
+		for p.Feed.Resume(ctx) != nil {
+			if !wait.Sleep(ctx, feedRetryAfter) {
+				return
+			}
+		}
+	})
+	return p.publish(ctx, p.follow)
 }
 
 // follow also watches for messages that a cluster loses with a server. Without

@@ -85,7 +85,7 @@ func (f *Feed) begin(ctx context.Context) error {
 	return nil
 }
 
-// Finish takes the stream to FeedBuilt, and lets its consumers go on. It may be repeated.
+// Finish takes the stream to FeedBuilt. It may be repeated.
 func (f *Feed) Finish(ctx context.Context) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -103,8 +103,11 @@ func (f *Feed) Finish(ctx context.Context) error {
 		}
 	}
 	f.building = false
-	return ResumeFeed(ctx, f.source.js, f.tenant)
+	return nil
 }
+
+// Resume is ResumeFeed for this stream.
+func (f *Feed) Resume(ctx context.Context) error { return ResumeFeed(ctx, f.source.js, f.tenant) }
 
 // ResumeFeed ends the pause of the stream's consumers, if it is built.
 func ResumeFeed(ctx context.Context, js jetstream.JetStream, tenant string) error {

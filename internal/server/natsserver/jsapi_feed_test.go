@@ -54,6 +54,7 @@ func TestNoReaderTakesAHalfBuiltStreamForTheWhole(t *testing.T) {
 
 	publish(3, 5)
 	expect.OK(t, f.Finish(r.ctx))
+	expect.OK(t, f.Resume(r.ctx))
 	m := expect.Receive(t, pulled.Messages())
 	expect.Same(t, string(m.Data()), mark(1))
 	expect.Same(t, expect.Must(m.Metadata()).NumPending, 4)
