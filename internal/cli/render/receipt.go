@@ -126,6 +126,20 @@ func (p Printer) step(r *client.Receipt, n int, s client.StepReceipt, detail boo
 	} else if s.Error != nil {
 		p.Line("%serror: %s", stepIndent, failure(s.Error))
 	}
+	p.callKeys(s)
+}
+
+// callKeys prints what to look for at the target, for a step's calls whose outcome is unknown.
+func (p Printer) callKeys(s client.StepReceipt) {
+	calls := s.Calls
+	if s.Undoes == nil {
+		calls = append([]client.Call{{Op: s.Op, CallKey: s.CallKey}}, s.Inverse...)
+	}
+	for _, call := range calls {
+		if call.CallKey != "" {
+			p.Line("%sat the target, %s has the key %s", stepIndent, call.Op, call.CallKey)
+		}
+	}
 }
 
 // terms prints what a step asks for, and its way back.
