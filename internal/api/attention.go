@@ -30,7 +30,7 @@ func attention(r *request, q client.AttentionRequest) (*client.AttentionReply, e
 	rows, total := newPage[client.AttentionRow](limit), 0
 	err = r.view(func(v *projector.View) error {
 		live := liveInAttention(v)
-		total, filter.Subject = len(live)+v.Tenant().Undismissed, v.SubjectRef(q.Subject)
+		total, filter.Subject = len(live)+v.Tenant().Undismissed, r.subjectRef(v, q.Subject)
 		return inAttention(v, live, after, func(in *rules.Intent) bool {
 			cursor := strconv.FormatUint(in.Position, 10)
 			if filter.passes(v, in) && !rows.add(cursor, func() client.AttentionRow { return r.attentionRow(v, in) }) {

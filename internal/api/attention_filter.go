@@ -10,6 +10,7 @@ import (
 
 	"example.com/amends/client"
 	"example.com/amends/events"
+	"example.com/amends/internal/catalog"
 	"example.com/amends/internal/core/resource"
 	"example.com/amends/internal/core/rules"
 	"example.com/amends/projector"
@@ -61,7 +62,7 @@ func (f *attentionFilter) passes(v *projector.View, in *rules.Intent) bool {
 		f.rows++
 		st := v.Step(in, n)
 		for _, call := range slices.Concat([]rules.CallState{st.Forward}, st.Inverses) {
-			if missing = f.withoutValues(without(missing, call.Op), call.Args); call.Op == op {
+			if missing = f.withoutValues(without(missing, call.Op), call.Args); (catalog.Patterns{op}).Match(call.Op) {
 				op = ""
 			}
 		}

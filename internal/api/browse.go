@@ -56,7 +56,7 @@ func listIntents(r *request, q client.IntentsRequest) (*client.IntentsReply, err
 	ended := projector.Filter{Since: ledgerTime(q.EndedSince), Until: ledgerTime(q.EndedUntil)}
 	rows, passed := newPage[client.IntentRow](limit), 0
 	err = r.view(func(v *projector.View) error {
-		filter.Subject = v.SubjectRef(q.Subject)
+		filter.Subject = r.subjectRef(v, q.Subject)
 		if some, err := narrowToEnded(v, &filter, ended); !some {
 			return err
 		}
@@ -143,7 +143,7 @@ func listSessions(r *request, q client.SessionsRequest) (*client.SessionsReply, 
 		if q.Subject == "" {
 			return v.NewestSessions(q.After, visit)
 		}
-		ids, err := v.SessionsAbout(v.SubjectRef(q.Subject))
+		ids, err := v.SessionsAbout(r.subjectRef(v, q.Subject))
 		for _, id := range ids {
 			if s := v.Session(id); s != nil && (q.After == "" || id < q.After) && !visit(s) {
 				break

@@ -97,7 +97,7 @@ func ledgerTime(t time.Time) events.Time {
 }
 
 func (q *logQuery) run(v *projector.View) error {
-	q.view, q.filter.Subject = v, v.SubjectRef(q.Subject)
+	q.view, q.filter.Subject = v, q.r.subjectRef(v, q.Subject)
 	from, proposals := q.position+1, func(visit func(projector.Proposal) bool) error { return v.Proposals(q.filter, visit) }
 	if q.Intent != "" {
 		in := v.Intent(q.Intent)
@@ -210,8 +210,9 @@ func (q *logQuery) addProposal(p projector.Proposal) bool {
 	return true
 }
 
+// isAbout goes by the whole intent for a refusal, since the step at fault need not be the one that names the subject.
 func (q *logQuery) isAbout(in *rules.Intent, n int) bool {
-	if ref := q.filter.Subject; ref != "" && in.Steps > 0 {
+	if ref := q.filter.Subject; ref != "" && in.Steps > 0 && q.State != client.StateRefused {
 		return q.view.IsAbout(events.StepID{Intent: in.ID, Step: n}, ref)
 	}
 	return q.filter.Subject == "" || q.view.Concerns(in.ID, q.filter.Subject)

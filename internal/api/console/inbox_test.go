@@ -107,6 +107,7 @@ func TestTheInboxIsSearchedAndFiltered(t *testing.T) {
 		"subject=c-2001":                         ids[1:],
 		"subject=c-200":                          nil,
 		"op=billing.mail":                        {lost},
+		"op=*.mail":                              {lost},
 		"since=" + day(-1):                       all,
 		"until=" + day(-2):                       nil,
 	} {
@@ -120,6 +121,36 @@ func TestTheInboxIsSearchedAndFiltered(t *testing.T) {
 	wrong := v.get("/inbox?search=goodwill&since=2026-02-30")
 	equal(t, "a date that there is not", wrong.status, 400)
 	contains(t, wrong.body, "is not a date", `value="goodwill"`, `value="2026-02-30"`)
+}
+
+func TestAFilterConfirmsNoGuessAtASecretID(t *testing.T) {
+	s := openShopWith(t, rig.Options{
+		Authority: strings.Replace(authority, "may: [", "may: [billing.tell, ", 1),
+		Billing: billing.Options{Capabilities: `
+billing.tell:
+  class: irreversible
+  cannot_undo: A mail cannot be unsent.
+  subject: "${{ has(args.ssn) ? args.ssn : args.customer }}"
+  input: {type: object, properties: {customer: {type: string}, ssn: {type: string, secret: true}}}
+  call: {method: POST, path: /mail}
+`},
+	})
+	const secret = "078-05-1120"
+	bySecret, byName := rig.Step("billing.tell", `{"ssn":%q}`, secret), rig.Step("billing.tell", `{"customer":"c-1"}`)
+	hidden := s.do(client.StateAwaitingApproval, "", bySecret)
+	equal(t, "the id that is shown", hidden.Subjects[0].ID, "")
+	s.do(client.StateAwaitingApproval, "", byName)
+	s.do(client.StateRefused, "", bySecret, setPlan("free"))
+	s.do(client.StateRefused, "", byName, setPlan("free"))
+	for role, paths := range map[string][]string{"approver": {"/inbox"}, "auditor": {"/intents", "/sessions", "/refusals"}, "operator": {"/inbox", "/intents"}} {
+		v := s.signedIn("an-"+role, role)
+		for _, path := range paths {
+			for subject, want := range map[string]bool{secret: role == "operator", hidden.Subjects[0].Ref: true, "c-1": true} {
+				body := v.get(path + "?subject=" + url.QueryEscape(subject)).body
+				equal(t, fmt.Sprintf("the %s finds %s in %s", role, subject, path), strings.Contains(body, "helpdesk"), want)
+			}
+		}
+	}
 }
 
 func TestShortIDsWorkWhereverAnIDDoes(t *testing.T) {
@@ -221,6 +252,8 @@ func TestAnUnknownCallShowsTheKeyThatItsTargetKnows(t *testing.T) {
 	for _, path := range []string{"/inbox", "/intents/" + asked.ID} {
 		contains(t, v.get(path).body, `has the key <code class="key">`+s.Billing.Charges()[0].Ref+"</code>")
 	}
+	shown, _, _ := s.Run("show", asked.ID)
+	contains(t, shown, "billing.credit has the key "+s.Billing.Charges()[0].Ref+"\n")
 	keyless := v.get("/intents/" + s.loseReply("", "a@example.com")).body
 	contains(t, keyless, "gave the target no key")
 	equal(t, "a key that the target never saw is shown", strings.Contains(keyless, `class="key"`), false)
