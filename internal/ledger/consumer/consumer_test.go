@@ -27,7 +27,7 @@ func TestOnlyItsOwnEpochAndKindsStartATask(t *testing.T) {
 		performed <- job.TaskPosition
 		return nil
 	}}
-	err := c.Run(t.Context(), func(_ context.Context, _ string, each func(streams.Batch) error) error {
+	err := Set{c}.Run(t.Context(), func(_ context.Context, each func(streams.Batch) error) error {
 		for _, b := range frames {
 			if err := each(b); err != nil {
 				return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -131,14 +130,10 @@ func serve(asRoot func(*exec.Cmd) error, ready func(ctx context.Context, address
 	if err != nil {
 		return "", nil, err
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", nil, err
-	}
-	address = listener.Addr().String()
+	address = "127.0.0.1:" + rig.FreePort()
 	log, err := os.Create(filepath.Join(dir, "log"))
 	if err != nil {
-		return "", nil, errors.Join(err, listener.Close())
+		return "", nil, err
 	}
 	defer log.Close()
 	cmd := exec.Command("sh", append([]string{"-c", script + ` && rm -rf "$0"`, dir, portOf(address)}, args...)...)
@@ -147,7 +142,7 @@ func serve(asRoot func(*exec.Cmd) error, ready func(ctx context.Context, address
 		err = asRoot(cmd)
 	}
 	input, pipeErr := cmd.StdinPipe()
-	if err := errors.Join(err, pipeErr, listener.Close(), os.WriteFile(filepath.Join(dir, "password"), []byte(Password), 0o644)); err != nil {
+	if err := errors.Join(err, pipeErr, os.WriteFile(filepath.Join(dir, "password"), []byte(Password), 0o644)); err != nil {
 		return "", nil, err
 	}
 	if err := cmd.Start(); err != nil {

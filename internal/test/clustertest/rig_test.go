@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -132,7 +131,7 @@ func (c *cluster) startServers() {
 	}
 	config := filepath.Join(dir, "nats.conf")
 	c.check(os.WriteFile(config, text, 0o600))
-	addresses := c.freeAddresses(9)
+	addresses := freeAddresses(9)
 	shared := []string{natsConfigVariable + "=" + config, "NATS_ROUTE_PASSWORD=route-password", "NATS_AMENDS_PASSWORD=" + password}
 	var between [3]wire // each pair of servers, by the index of the third
 	for i := range c.servers {
@@ -172,12 +171,9 @@ func (c *cluster) startServers() {
 	c.check(err)
 }
 
-func (c *cluster) freeAddresses(count int) (addresses []string) {
+func freeAddresses(count int) (addresses []string) {
 	for range count {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		c.check(err)
-		defer listener.Close()
-		addresses = append(addresses, listener.Addr().String())
+		addresses = append(addresses, "127.0.0.1:"+rig.FreePort())
 	}
 	return addresses
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -56,10 +55,7 @@ capabilities:
 // jsonServer starts json-server, and returns its URL and a way to read all its data.
 func jsonServer(r *rig.Rig, data string) (url string, dump func() string) {
 	r.Write("db.json", data)
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	r.Check(err)
-	_, port, _ := net.SplitHostPort(free.Addr().String())
-	r.Check(free.Close())
+	port := rig.FreePort()
 	words := mcptest.Node(r.T, "node_modules/json-server/lib/cli/bin.js", "--quiet", "--host", "127.0.0.1", "--port", port, r.Path("db.json"))
 	cmd := exec.CommandContext(r.T.Context(), words[0], words[1:]...)
 	r.Check(cmd.Start())

@@ -20,7 +20,7 @@ import (
 const giteaConfig = `
 [server]
 HTTP_ADDR = 127.0.0.1
-HTTP_PORT = %d
+HTTP_PORT = %s
 ROOT_URL = http://127.0.0.1:%[1]d/
 OFFLINE_MODE = true
 DISABLE_SSH = true
@@ -62,10 +62,9 @@ func startGitea(t *testing.T) *gitea {
 	program := expect.Must(filepath.EvalSymlinks(rig.Tool(t, rig.Gitea, "gitea")))
 	dir := expect.Must(os.MkdirTemp("", "amends-gitea-")) // nobody cannot enter t.TempDir
 	t.Cleanup(func() { expect.OK(t, os.RemoveAll(dir)) })
-	listener := expect.Must(net.Listen("tcp", "127.0.0.1:0"))
-	defer listener.Close()
+	port := rig.FreePort()
 	config := filepath.Join(dir, "app.ini")
-	expect.OK(t, os.WriteFile(config, fmt.Appendf(nil, giteaConfig, listener.Addr().(*net.TCPAddr).Port), 0o600))
+	expect.OK(t, os.WriteFile(config, fmt.Appendf(nil, giteaConfig, port), 0o600))
 	var user *syscall.Credential
 	if os.Geteuid() == 0 { // Gitea does not run as root
 		user = &syscall.Credential{Uid: nobody, Gid: nobody}
@@ -88,17 +87,16 @@ func startGitea(t *testing.T) *gitea {
 	run("migrate")
 	_, said, _ := strings.Cut(run("admin", "user", "create", "--admin", "--username", "ana", "--password", "only-for-tests", "--email", "ana@example.invalid",
 		"--access-token", "--access-token-scopes", "all"), "Access token was successfully created... ")
-	g := &gitea{t, "http://" + listener.Addr().String(), "token " + strings.TrimSpace(said)}
+	g := &gitea{t, "http://127.0.0.1:" + port, "token " + strings.TrimSpace(said)}
 
 	web := command("web")
-	expect.OK(t, listener.Close())
 	expect.OK(t, web.Start())
 	t.Cleanup(func() {
 		_ = syscall.Kill(-web.Process.Pid, syscall.SIGKILL) // with the git processes that it keeps
 		_ = web.Wait()
 	})
 	rig.Eventually(t, "Gitea to listen", func() bool {
-		conn, err := net.Dial("tcp", listener.Addr().String())
+		conn, err := net.Dial("tcp", "127.0.0.1:"+port)
 		return err == nil && conn.Close() == nil
 	})
 	return g

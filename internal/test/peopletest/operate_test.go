@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -107,9 +106,8 @@ type span struct {
 
 func TestSpansReachACollector(t *testing.T) {
 	t.Parallel()
-	free := expect.Must(net.Listen("tcp", "127.0.0.1:0"))
-	expect.OK(t, free.Close())
-	batches := rig.Lines(t, rig.Tool(t, rig.OTLPReceiver, "receiver"), free.Addr().String())
+	address := "127.0.0.1:" + rig.FreePort()
+	batches := rig.Lines(t, rig.Tool(t, rig.OTLPReceiver, "receiver"), address)
 	expect.Same(t, rig.Receive(t, batches, "the receiver"), "ready")
 
 	r := rig.New(t, rig.Options{})
@@ -123,7 +121,7 @@ func TestSpansReachACollector(t *testing.T) {
 		Targets:      fmt.Sprintf("post: {type: http, url: %q}\n", target.URL),
 		Capabilities: "post.send: {class: irreversible, cannot_undo: It is sent., call: {method: POST, path: /}}\n",
 	}})
-	r.Env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + free.Addr().String(), "OTEL_SERVICE_NAME=ledger", "OTEL_BSP_SCHEDULE_DELAY=50"}
+	r.Env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + address, "OTEL_SERVICE_NAME=ledger", "OTEL_BSP_SCHEDULE_DELAY=50"}
 	r.Serve()
 	const trace, caller = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 	agent := r.Agent()

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -72,19 +71,12 @@ func listing(t testing.TB, root, skip string) string {
 	return b.String()
 }
 
-func freePort(t testing.TB) string {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	defer l.Close()
-	return fmt.Sprint(l.Addr().(*net.TCPAddr).Port)
-}
-
 // listen starts a database on a free port of loopback, and ends it with the test. It is ready once it has said so.
 func listen(t testing.TB, ready string, command func(port string) *exec.Cmd) (port string) {
 	t.Helper()
 	log := filepath.Join(t.TempDir(), "log")
-	for range 5 { // another test may take the port first
-		port = freePort(t)
+	for range 5 { // another program may take the port first
+		port = rig.FreePort()
 		out, err := os.Create(log)
 		check(t, err)
 		cmd, ended := command(port), make(chan struct{})
