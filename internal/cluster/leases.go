@@ -41,6 +41,8 @@ const (
 	LeasesBucket = "AMENDS_LEASES"
 	tenantKey    = "tenant."
 	nodeKey      = "node."
+	// beatValue tells the others that this node finds the keys after a move. The first release's beats are empty.
+	beatValue = "1"
 )
 
 var (
@@ -86,7 +88,8 @@ type lease struct {
 type node struct {
 	offers       map[string]string
 	silent, live time.Duration
-	spoke        bool            // since the last beat ended
+	spoke        bool // since the last beat ended
+	findsKeys    bool
 	presence     context.Context // ends when the node is taken for gone
 	leave        context.CancelFunc
 }
@@ -140,7 +143,7 @@ func (l *Leases) renewBetweenBeats(ctx context.Context) {
 func (l *Leases) renew(ctx context.Context) (own streams.Entry, err error) {
 	own.Key = nodeKey + l.ID + ".beat"
 	sent := time.Now()
-	if own.Revision, err = l.bucket.Put(ctx, own.Key, nil); err != nil {
+	if own.Revision, err = l.bucket.Put(ctx, own.Key, []byte(beatValue)); err != nil {
 		return own, err
 	}
 	l.mu.Lock()
@@ -214,6 +217,9 @@ func (l *Leases) learn(e streams.Entry) error {
 	if n.silent, n.spoke = 0, true; n.presence == nil || n.presence.Err() != nil {
 		n.presence, n.leave = context.WithCancel(context.Background())
 		n.live, l.stale = 0, true
+	}
+	if what == "beat" {
+		n.findsKeys = len(e.Value) > 0
 	}
 	if what == "offers" {
 		n.offers, l.stale = nil, true
@@ -340,8 +346,9 @@ func (l *Leases) State(tenant string) LeaseState {
 
 // A Peer is another live node.
 type Peer struct {
-	Offers   map[string]string // the version of its catalog, by tenant; not to be changed
-	Presence context.Context   // ends when it has gone silent, or this node is cut off
+	Offers    map[string]string // the version of its catalog, by tenant; not to be changed
+	Presence  context.Context   // ends when it has gone silent, or this node is cut off
+	FindsKeys bool              // in whichever bucket they are
 }
 
 // Peers returns the other live nodes, by id.
@@ -351,7 +358,7 @@ func (l *Leases) Peers() map[string]Peer {
 	peers := map[string]Peer{}
 	for id, n := range l.nodes {
 		if id != l.ID && n.presence.Err() == nil {
-			peers[id] = Peer{n.offers, n.presence}
+			peers[id] = Peer{n.offers, n.presence, n.findsKeys}
 		}
 	}
 	return peers

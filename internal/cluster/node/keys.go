@@ -16,6 +16,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"example.com/amends/events"
 	"example.com/amends/internal/base/durable"
 	"example.com/amends/internal/base/wait"
@@ -167,10 +169,19 @@ func (k *keySync) provide(ctx context.Context, tenant string) error {
 
 // moveKeys moves the keys to a new bucket after erasures. Any number of nodes could at once, so the one with the least id does.
 func (n *Node) moveKeys(ctx context.Context) {
+	sparse := n.Log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute})
 	for pause := upkeepInterval; wait.Sleep(ctx, pause); {
 		pause = upkeepInterval
-		others := slices.Sorted(maps.Keys(n.leases.Peers()))
-		if !n.keySync.keys.MoveDue() || len(others) > 0 && others[0] < n.leases.ID {
+		if !n.keySync.keys.MoveDue() {
+			continue
+		}
+		peers := n.leases.Peers()
+		others := slices.Sorted(maps.Keys(peers))
+		if i := slices.IndexFunc(others, func(id string) bool { return !peers[id].FindsKeys }); i >= 0 { // the keys that it makes would be lost
+			sparse.Warn().Str("peer", others[i]).Msg("erased keys stay in the NATS servers' files until this peer is upgraded or stopped")
+			continue
+		}
+		if len(others) > 0 && others[0] < n.leases.ID {
 			continue
 		}
 		began := time.Now()

@@ -10,11 +10,13 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"example.com/amends/client"
+	"example.com/amends/internal/base/wait"
 	shared "example.com/amends/internal/cluster"
 	"example.com/amends/internal/test/rig"
 	"example.com/amends/streams"
@@ -31,6 +33,38 @@ func (c *cluster) storedKeys() map[string]string {
 		}
 	}
 	return stored
+}
+
+func TestTheKeysStayWhileANodeOfTheFirstReleaseRuns(t *testing.T) {
+	t.Parallel()
+	c := prepare(t, options{})
+	n := c.nodes[0]
+	var leases *streams.Bucket
+	rig.Eventually(t, "the leases", func() bool {
+		var err error
+		leases, err = streams.OpenBucket(t.Context(), streams.Replicated(c.js), shared.LeasesBucket)
+		return err == nil
+	})
+	old, stopOld := context.WithCancel(t.Context())
+	var beating sync.WaitGroup
+	defer beating.Wait()
+	defer stopOld()
+	beating.Go(func() {
+		for wait.Sleep(old, 100*time.Millisecond) {
+			_, _ = leases.Put(old, "node.zz-old.beat", nil) // the next makes up for it
+		}
+	})
+	rig.Eventually(t, "the older node's first beat", func() bool { return must(leases.Len(t.Context())) > 0 })
+	n.start()
+	c.check(c.openKeys("", nil).Put(t.Context(), "erased", nil))
+
+	buckets := func() []string { return must(streams.NewBuckets(c.js).Names(t.Context(), shared.KeysBucket)) }
+	rig.Eventually(t, "the node to wait", func() bool { return strings.Contains(n.Log(), "until this peer is upgraded") })
+	if names := buckets(); !slices.Equal(names, []string{shared.KeysBucket}) {
+		t.Fatalf("the buckets are %q", names)
+	}
+	stopOld()
+	rig.Eventually(t, "the keys to move", func() bool { return !slices.Contains(buckets(), shared.KeysBucket) })
 }
 
 func TestAnErasedKeyLeavesTheFilesOfEveryServer(t *testing.T) {
