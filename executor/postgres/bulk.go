@@ -3,8 +3,12 @@ package postgres
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"example.com/amends/internal/base/userjson"
 	"example.com/amends/internal/target"
@@ -110,6 +114,9 @@ func (t *table) columnsOf(r row) []column {
 // locate visits the row of each edit as it is now, in no fixed order. It skips those that are not there.
 // Without a key, that is a row equal to the edit's after, and another for each edit.
 func (p *part) locate(tx *tx, lock bool, visit func(i int, now row, place string)) error {
+	if none, err := p.noneInRange(tx); none || err != nil {
+		return err
+	}
 	var in *input
 	var r row
 	at := make([]int, 0, len(p.edits))
@@ -164,6 +171,30 @@ func (p *part) locate(tx *tx, lock bool, visit func(i int, now row, place string
 		return nil
 	})
 	return err
+}
+
+// noneInRange reports whether the table has no row between the least and the greatest key of many deleted ones, which then need not be sent.
+// Its scan of the index also marks their entries as dead, so that to insert them again takes less time. It needs a key that starts with an integer.
+func (p *part) noneInRange(tx *tx) (bool, error) {
+	if len(p.edits) <= namedRowsMax || len(p.key) == 0 || !slices.Contains([]uint32{pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID}, p.key[0].oid) {
+		return false, nil
+	}
+	least, greatest := int64(math.MaxInt64), int64(math.MinInt64)
+	for i := range p.edits {
+		n, ok := integer(valueIn(p.edits[i].before, p.key[0].name))
+		if !ok || p.edits[i].after != nil {
+			return false, nil
+		}
+		least, greatest = min(least, n), max(greatest, n)
+	}
+	r, err := tx.query(fmt.Sprintf("SELECT FROM %s t WHERE t.%s BETWEEN $1::int8 AND $2::int8 ORDER BY t.%[2]s LIMIT 1", p.only, p.key[0].quoted),
+		fmt.Append(nil, least), fmt.Append(nil, greatest))
+	return r.count == 0, err
+}
+
+func integer(value []byte) (n int64, ok bool) {
+	n, err := strconv.ParseInt(string(value), 10, 64)
+	return n, err == nil
 }
 
 // A way is how updates are sent. A later one is for when a unique index refuses an earlier.

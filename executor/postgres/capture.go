@@ -20,7 +20,7 @@ import (
 // Invariant: a step is reversible only if every write that the database counted was captured.
 const (
 	captureName = "amends_capture" // of the function, and of the row triggers
-	// deletesName is the trigger that takes all of a statement's deleted rows at once, in a third of the time. A table with partitions, a parent or children
+	// deletesName is the trigger that takes all of a statement's deleted rows at once, which is several times faster. A table with partitions, a parent or children
 	// has none: there it would miss rows, or get another table's. Nor do other writes, where other clients would pay more for it than Amends gains.
 	deletesName = captureName + "_deletes"
 	mark        = "amends.capture"
@@ -45,7 +45,8 @@ type watch struct {
 	written  counts // since the start, less Amends' own tables; nil if track_counts is off
 	codeless bool   // nothing can have been written that the caller does not know of
 	log      string // the changes table, quoted, if it has entries
-	logged   int
+	logged   int    // the rows that were inserted there
+	taken    int    // those of them that were not rolled back
 	entries  []entry
 }
 
@@ -102,13 +103,17 @@ func (w *watch) take() error {
 	}
 	const page = 20_000
 	err := w.run("DECLARE amends_entries NO SCROLL CURSOR FOR SELECT relation, cmin, before, after FROM " + w.log + ofTransaction)
-	w.entries = make([]entry, 0, w.logged)
+	rows := 0
+	for _, t := range w.written {
+		rows += t.rows()
+	}
+	w.entries = make([]entry, 0, min(rows, rowsMax))
 	for n, room := int64(page), imagesBytesMax; err == nil && n == page; {
 		n, err = w.conn.query(w.ctx, fmt.Sprint("FETCH ", page, " FROM amends_entries"), nil, func(values [][]byte) error {
-			if room -= len(values[2]) + len(values[3]); room < 0 || len(w.entries) == rowsMax {
+			w.add(entry{number(values[0]), number(values[1]), string(values[2]), string(values[3])})
+			if room -= len(values[2]) + len(values[3]); room < 0 || len(w.entries) > rowsMax {
 				return tooMany()
 			}
-			w.entries = append(w.entries, entry{number(values[0]), number(values[1]), string(values[2]), string(values[3])})
 			return nil
 		})
 	}
@@ -120,6 +125,17 @@ func (w *watch) take() error {
 		return err
 	}
 	return w.discard()
+}
+
+// add appends a row of the changes table, in which several deleted rows may follow one another.
+func (w *watch) add(e entry) {
+	w.taken++
+	for rest := e.before; ; {
+		e.before, rest = cutRecord(rest)
+		if w.entries = append(w.entries, e); rest == "" {
+			return
+		}
+	}
 }
 
 func (w *watch) discard() error {
@@ -160,8 +176,8 @@ func (w *watch) parts(named map[string]bool) (parts []*part, err error) {
 	if err != nil {
 		return nil, err
 	}
-	// Rows that a subtransaction wrote and rolled back are counted, and so are their entries.
-	unexplained := len(w.entries) - w.logged
+	// Rows that a subtransaction wrote and rolled back are counted, and so are their entries, which there share no row of the changes table.
+	unexplained := w.taken - w.logged
 	w.entries = nil
 	for _, label := range w.written.labels() {
 		if counted := w.written[label]; counted.schema != systemSchema {

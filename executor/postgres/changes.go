@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -21,7 +22,7 @@ import (
 const (
 	// namedRowsMax is the most rows of a table that a step locks, and enters in the ledger's history, one by one. Past it, the table stands for them.
 	namedRowsMax = 100
-	pageBytes    = 2 << 20
+	pageBytes    = 2<<20 - 8<<10 // so that its last row seldom needs one more chunk of a blob, and one more sync
 )
 
 // An edit is what became of one row. Its sides stay JSON until they are needed, since there may be very many.
@@ -142,39 +143,51 @@ func (p *part) changes(secret []string) (changes []target.Change, resources []st
 	return changes, resources
 }
 
-func (p *part) pages(secret []string) (pages []target.Change) {
+func (p *part) pages(secret []string) []target.Change {
+	type run struct {
+		kind  int
+		edits []edit // among which are those of other kinds
+	}
+	var runs []run
 	for _, kind := range []int{onDelete, onUpdate, onInsert} {
-		var before, after [][]byte
-		var fields []string
-		size := 0
-		flush := func() {
-			c := target.Change{Resource: p.prefix, Rows: len(before), Fields: pointers(fields)}
-			if kind != onInsert {
-				c.Before = rowset.Page(names(p.key), before, secret)
+		from, size := 0, 0
+		for i := range p.edits {
+			if e := &p.edits[i]; e.kind() == kind {
+				size += len(e.before) + len(e.after) + 1
 			}
-			if kind != onDelete {
-				c.After = rowset.Page(names(p.key), after, secret)
+			if size >= pageBytes || size > 0 && i == len(p.edits)-1 {
+				runs, from, size = append(runs, run{kind, p.edits[from : i+1]}), i+1, 0
 			}
-			pages, before, after, fields, size = append(pages, c), before[:0], after[:0], nil, 0
-		}
-		for _, e := range p.edits {
-			if e.kind() != kind {
-				continue
-			}
-			for _, name := range e.fields {
-				if !slices.Contains(fields, name) {
-					fields = append(fields, name)
-				}
-			}
-			if before, after, size = append(before, e.before), append(after, e.after), size+len(e.before)+len(e.after); size >= pageBytes {
-				flush()
-			}
-		}
-		if size > 0 {
-			flush()
 		}
 	}
+	pages := make([]target.Change, len(runs))
+	inShares(len(runs), 1, func(i, _ int) { pages[i] = p.page(runs[i].kind, runs[i].edits, secret) })
 	return pages
+}
+
+// page returns the edits of one kind as one change.
+func (p *part) page(kind int, edits []edit, secret []string) target.Change {
+	var fields []string
+	before, after := make([][]byte, 0, len(edits)), make([][]byte, 0, len(edits))
+	for _, e := range edits {
+		if e.kind() != kind {
+			continue
+		}
+		for _, name := range e.fields {
+			if !slices.Contains(fields, name) {
+				fields = append(fields, name)
+			}
+		}
+		before, after = append(before, e.before), append(after, e.after)
+	}
+	c := target.Change{Resource: p.prefix, Rows: len(before), Fields: pointers(fields)}
+	if kind != onInsert {
+		c.Before = rowset.Page(names(p.key), before, secret)
+	}
+	if kind != onDelete {
+		c.After = rowset.Page(names(p.key), after, secret)
+	}
+	return c
 }
 
 // editsOf reverses changes.
@@ -281,30 +294,36 @@ func (f effect) state(prior row) []byte {
 
 // touched says which rows were changed, in any order. New rows are only counted, since each run gives them other keys.
 func (f effect) touched(t *catalog.Target) []byte {
-	var sum uint64
-	var key row
-	var name []byte
+	var sum atomic.Uint64
 	for _, p := range f.parts {
 		secret := p.secretColumns(t)
 		if len(p.key) == 0 && (t.Private || secret != nil) || p.hasInKey(secret) { // a digest would outlast the erasure of its values
 			continue
 		}
-		for _, e := range p.edits {
-			if e.before == nil {
-				continue
-			}
-			name, key = append(name[:0], p.prefix...), p.appendKey(key[:0], e.before)
-			for _, m := range key {
-				name = append(append(name, ','), m.Value...)
-			}
-			if len(key) == 0 {
-				name = append(name, e.before...)
-			}
-			digest := sha256.Sum256(name)
-			sum += binary.BigEndian.Uint64(digest[:])
-		}
+		inShares(len(p.edits), shareRows, func(from, to int) { sum.Add(p.sumOfKeys(p.edits[from:to])) })
 	}
-	return fmt.Appendf(nil, "%x %s %s", sum, f.summary().JSON(), f.cannotUndo)
+	return fmt.Appendf(nil, "%x %s %s", sum.Load(), f.summary().JSON(), f.cannotUndo)
+}
+
+// sumOfKeys adds up the digests of the rows that were there before some edits.
+func (t *table) sumOfKeys(edits []edit) (sum uint64) {
+	var key row
+	var name []byte
+	for _, e := range edits {
+		if e.before == nil {
+			continue
+		}
+		name, key = append(name[:0], t.prefix...), t.appendKey(key[:0], e.before)
+		for _, m := range key {
+			name = append(append(name, ','), m.Value...)
+		}
+		if len(key) == 0 {
+			name = append(name, e.before...)
+		}
+		digest := sha256.Sum256(name)
+		sum += binary.BigEndian.Uint64(digest[:])
+	}
+	return sum
 }
 
 // outcome describes the write of a request. after is the state that it left, so far.

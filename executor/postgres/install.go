@@ -39,13 +39,32 @@ const DropSteps = "DROP TABLE IF EXISTS " + steps
 
 // captureSource is the function's body. It casts the rows itself, under settings that make their text exact.
 // A table may have got children since the install. Its deletes are then not captured, which the counts show.
+//
+// Deleted rows share entries, except in a subtransaction: if that is rolled back, the count of its entries must be the count of its rows.
+// The first row's entry shows whether there is one.
 const captureSource = `
 #variable_conflict use_variable
+DECLARE
+  nested boolean; image pg_catalog.text; images pg_catalog.text[]; bytes int := 0;
 BEGIN
   IF TG_LEVEL = 'ROW' THEN
     INSERT INTO %[1]s (relation, before, after) VALUES (TG_RELID, OLD::pg_catalog.text, NEW::pg_catalog.text);
   ELSIF NOT EXISTS (SELECT FROM pg_catalog.pg_inherits WHERE inhparent = TG_RELID) THEN
-    INSERT INTO %[1]s (relation, before) SELECT TG_RELID, (gone.*)::pg_catalog.text FROM gone;
+    INSERT INTO %[1]s (relation, before) SELECT TG_RELID, (gone.*)::pg_catalog.text FROM gone LIMIT 1
+      RETURNING xmin <> pg_catalog.pg_current_xact_id()::pg_catalog.xid INTO nested;
+    IF nested THEN
+      INSERT INTO %[1]s (relation, before) SELECT TG_RELID, (gone.*)::pg_catalog.text FROM gone OFFSET 1;
+      RETURN NULL;
+    END IF;
+    FOR image IN SELECT (gone.*)::pg_catalog.text FROM gone OFFSET 1 LOOP
+      images := pg_catalog.array_append(images, image);
+      bytes := bytes + pg_catalog.octet_length(image);
+      IF bytes > 60000 THEN
+        INSERT INTO %[1]s (relation, before) VALUES (TG_RELID, pg_catalog.array_to_string(images, ''));
+        images := NULL; bytes := 0;
+      END IF;
+    END LOOP;
+    INSERT INTO %[1]s (relation, before) SELECT TG_RELID, pg_catalog.array_to_string(images, '') WHERE bytes > 0;
   END IF;
   RETURN NULL;
 END
@@ -67,9 +86,10 @@ func triggersFor(t *table, function string) string {
 	return sql
 }
 
-// The changes table is unlogged, since no row of it is ever committed.
+// The changes table is unlogged, since no row of it is ever committed. To compress its entries would take longer than all the rest.
 const createChanges = `CREATE UNLOGGED TABLE %[1]s (
   tx xid8 NOT NULL DEFAULT pg_catalog.pg_current_xact_id(), relation oid NOT NULL, before text, after text);
+ALTER TABLE %[1]s ALTER before SET STORAGE EXTERNAL;
 CREATE INDEX ON %[1]s (tx);
 GRANT SELECT, INSERT, DELETE ON %[1]s TO %[2]s;
 `

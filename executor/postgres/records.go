@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"runtime"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -12,8 +13,21 @@ import (
 	"example.com/amends/internal/target"
 )
 
-// shareRows is how many rows one goroutine decodes at a time.
+// shareRows is how many rows one goroutine takes at a time.
 const shareRows = 4096
+
+// inShares cuts the numbers below n into shares, and works on them with every core.
+func inShares(n, share int, work func(from, to int)) {
+	var all errgroup.Group
+	all.SetLimit(runtime.GOMAXPROCS(0))
+	for from := 0; from < n; from += share {
+		all.Go(func() error {
+			work(from, min(n, from+share))
+			return nil
+		})
+	}
+	_ = all.Wait() // none fails
+}
 
 // decode returns an edit for each of a table's entries, with its sides whole. It empties the entries.
 func (tx *tx) decode(t *table, entries []entry) ([]edit, error) {
@@ -24,29 +38,22 @@ func (tx *tx) decode(t *table, entries []entry) ([]edit, error) {
 			relations[e.relation], _ = tx.shapeOf(e.relation) // byTable has read it
 		}
 	}
-	var all errgroup.Group
-	all.SetLimit(runtime.GOMAXPROCS(0))
-	for start := 0; start < len(entries); start += shareRows {
-		all.Go(func() error {
-			readers := map[uint32]*recordReader{}
-			for i := start; i < min(len(entries), start+shareRows); i++ {
-				e := entries[i]
-				r := readers[e.relation]
-				if r == nil {
-					r = newRecordReader(t, relations[e.relation])
-					readers[e.relation] = r
-				}
-				before, errBefore := r.json(e.before)
-				after, errAfter := r.json(e.after)
-				if err := cmp.Or(errBefore, errAfter); err != nil {
-					return err
-				}
-				entries[i], edits[i] = entry{}, edit{before: before, after: after}
+	failures := make([]error, len(entries)/shareRows+1)
+	inShares(len(entries), shareRows, func(from, to int) {
+		readers, failed := map[uint32]*recordReader{}, &failures[from/shareRows]
+		for i := from; i < to && *failed == nil; i++ {
+			e := entries[i]
+			r := readers[e.relation]
+			if r == nil {
+				r = newRecordReader(t, relations[e.relation])
+				readers[e.relation] = r
 			}
-			return nil
-		})
-	}
-	return edits, all.Wait()
+			before, errBefore := r.json(e.before)
+			after, errAfter := r.json(e.after)
+			entries[i], edits[i], *failed = entry{}, edit{before: before, after: after}, cmp.Or(errBefore, errAfter)
+		}
+	})
+	return edits, cmp.Or(failures...)
 }
 
 // A recordReader spells captured rows as JSON. They are of one relation, which may be a partition with its columns in another order than its table.
@@ -70,6 +77,9 @@ func newRecordReader(of, relation *table) *recordReader {
 	return r
 }
 
+// blockBytes is how much memory rows share, so that each needs no allocation of its own.
+const blockBytes = 32 << 10
+
 // json returns the row that has a text, if there is one.
 func (r *recordReader) json(text string) ([]byte, error) {
 	if text == "" {
@@ -78,17 +88,34 @@ func (r *recordReader) json(text string) ([]byte, error) {
 	if r.split(text); len(r.fields) != r.width || slices.Contains(r.places, -1) {
 		return nil, target.Failf("rejected", "it was rolled back, because the columns of %s changed while it wrote rows there; do the two in steps of their own", r.of.label)
 	}
-	out := append(r.out[:0], '{')
+	if room := 2 * len(text); cap(r.out)-len(r.out) < room {
+		r.out = make([]byte, 0, max(room, min(2*cap(r.out), blockBytes)))
+	}
+	start, out := len(r.out), r.out
+	out = append(out, '{')
 	for i, place := range r.places {
 		if c := &r.of.columns[i]; !c.virtual {
-			if len(out) > 1 {
+			if len(out) > start+1 {
 				out = append(out, ',')
 			}
 			out = c.appendJSON(append(out, r.members[i]...), r.fields[place])
 		}
 	}
 	r.out = append(out, '}')
-	return bytes.Clone(r.out), nil
+	return slices.Clip(r.out[start:]), nil
+}
+
+// cutRecord returns the text of the first of some rows. A field with a bracket is quoted, and a quote in it is doubled.
+func cutRecord(text string) (record, rest string) {
+	for end, quotes := 0, 0; ; {
+		n := strings.IndexByte(text[end:], ')') + 1
+		if n == 0 {
+			return text, ""
+		}
+		if quotes, end = quotes+strings.Count(text[end:end+n], `"`), end+n; quotes%2 == 0 {
+			return text[:end], text[end:]
+		}
+	}
 }
 
 // split finds the fields of a row's text, such as (1,"a ""b""",), in which nothing at all is NULL.

@@ -284,4 +284,37 @@ func TestAStatementPastTheRowLimitChangesNothing(t *testing.T) {
 	s := captured(t, "many", `CREATE TABLE many (n int)`)
 	s.refuses("250,000 rows", "db.sql", "%s", sqlArgs(`INSERT INTO many SELECT generate_series(0, 250000)`))
 	equal(t, "the rows", s.SQL(`SELECT count(*) FROM many`), "0")
+	s.SQL(`INSERT INTO many SELECT generate_series(0, 250000)`)
+	s.refuses("250,000 rows", "db.sql", "%s", sqlArgs(`DELETE FROM many`))
+	equal(t, "the rows", s.SQL(`SELECT count(*) FROM many`), "250001")
+}
+
+func TestManyDeletedRowsComeBack(t *testing.T) {
+	for name, server := range map[string]*targettest.Server{"installed": targettest.Installed, "newest": targettest.Newest} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			db := server.Database(t)
+			db.SQL(`CREATE TABLE notes (id int PRIMARY KEY, image text, bytes text); CREATE TABLE kept AS SELECT generate_series(1, 50) n;
+				INSERT INTO notes SELECT n * 2, (ARRAY[')', '")(', '\', '\")', '', NULL, '""', '(1,a)'])[n % 8 + 1], repeat(')', n % 90) FROM generate_series(-10, 3000) n;
+				UPDATE notes SET bytes = repeat('"x)', 50000) WHERE id = 500;
+				CREATE FUNCTION waver() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN DELETE FROM kept; RAISE 'no'; EXCEPTION WHEN raise_exception THEN RETURN NULL; END $$;
+				CREATE TRIGGER waver AFTER DELETE ON notes EXECUTE FUNCTION waver()`)
+			install(t, db.URL(), "notes, kept")
+			s := shop{open(t, db.URL(), "notes, kept"), db}
+			before := s.dumpAll("notes, kept")
+			e := s.run(`DELETE FROM notes`)
+			equal(t, "the counts, and why it is irreversible", at(e.Result, "/changes/deleted")+at(e.Before, "/cannot_undo"), `{"notes":3011}`)
+			for _, id := range []string{"-20", "700", "6000"} {
+				s.SQL(`INSERT INTO notes VALUES (` + id + `)`)
+				s.blocked(e, "db/notes/"+id)
+				s.SQL(`DELETE FROM notes`)
+			}
+			s.Undo(e)
+			equal(t, "after the undo", s.dumpAll("notes, kept"), before)
+
+			e = s.run(`DELETE FROM notes WHERE id % 4 = 0`)
+			s.Undo(e)
+			equal(t, "after an undo among other rows", s.dumpAll("notes, kept"), before)
+		})
+	}
 }

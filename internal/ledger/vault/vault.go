@@ -21,6 +21,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"example.com/amends/events"
 	"example.com/amends/internal/base/durable"
 	"example.com/amends/internal/core/rules"
@@ -29,7 +31,10 @@ import (
 // InlineBytesMax is the size past which a payload goes into a blob.
 const InlineBytesMax = 64 << 10
 
-const blobTimeout = 2 * time.Minute
+const (
+	blobTimeout = 2 * time.Minute
+	pagesAtOnce = 3
+)
 
 // Blobs stores bytes by their digest.
 type Blobs interface {
@@ -115,6 +120,9 @@ func (v *Vault) spillAfter(data, earlier []byte) (inline []byte, _ *events.Blob,
 // synced before it returns, but for the keys that Flush stores.
 func (v *Vault) Store(e *events.Event, s *rules.State) error {
 	failed := v.protect(e, s)
+	if staged, ok := e.Body.(*events.StepStaged); ok && failed == nil {
+		failed = v.spillPages(staged.Changes)
+	}
 	var earlier []byte
 	spill := func(p *events.Payload) {
 		if data := p.JSON; p.Blob == nil && failed == nil {
@@ -132,6 +140,23 @@ func (v *Vault) Store(e *events.Event, s *rules.State) error {
 	}
 	events.Walk(e.Body, spill, nil)
 	return failed
+}
+
+// spillPages stores pages of rows side by side, and whole, since no two are alike.
+func (v *Vault) spillPages(changes []events.Change) error {
+	var all errgroup.Group
+	all.SetLimit(pagesAtOnce)
+	for i := range changes {
+		for _, p := range []*events.Payload{&changes[i].Before, &changes[i].After} {
+			if changes[i].Rows > 0 && len(p.JSON) > InlineBytesMax {
+				all.Go(func() (err error) {
+					p.JSON, p.Blob, err = v.spill(p.JSON)
+					return err
+				})
+			}
+		}
+	}
+	return all.Wait()
 }
 
 func (v *Vault) protect(e *events.Event, s *rules.State) error {
