@@ -280,8 +280,11 @@ const defaultsQuery = `SELECT attname, CASE WHEN atthasmissing THEN quote_litera
 
 // addedDefaults returns those values, for the columns that came after a part's rows were inserted. Deleting such a row loses nothing.
 func (u *undo) addedDefaults(p *part) (defaults row, err error) {
+	if !u.altered {
+		return nil, nil
+	}
 	i := slices.IndexFunc(p.edits, func(e edit) bool { return e.kind() == onInsert })
-	if !u.altered || i < 0 {
+	if i < 0 {
 		return nil, nil
 	}
 	added := slices.DeleteFunc(names(p.columns), func(name string) bool { return parseRow(p.edits[i].after).get(name) != nil })

@@ -3,6 +3,10 @@ package rules
 import (
 	"cmp"
 	"errors"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"example.com/amends/events"
 	"example.com/amends/internal/base/tracing"
@@ -89,10 +93,16 @@ func (w CallRecord) Effect(v Vault) (target.Effect, error) {
 	return e, err
 }
 
+// PagesAtOnce is how many pages of rows are stored, or fetched, side by side.
+const PagesAtOnce = 3
+
 func (w CallRecord) effect(read func(events.Payload) ([]byte, error)) (target.Effect, error) {
 	var failed error
+	var failing sync.Mutex
 	open := func(p events.Payload) []byte {
 		value, err := read(p)
+		failing.Lock()
+		defer failing.Unlock()
 		failed = errors.Join(failed, err)
 		return value
 	}
@@ -100,9 +110,23 @@ func (w CallRecord) effect(read func(events.Payload) ([]byte, error)) (target.Ef
 		Args: open(w.Args), Before: open(w.Before), Result: open(w.Result), After: open(w.After), Key: w.Key, Now: w.Now.Std(),
 		Session: expr.Session{Agent: w.Owner.Agent, Requester: w.Owner.Requester, Params: open(w.Params)},
 	}}}
-	for _, c := range w.Changes {
-		e.Changes = append(e.Changes, target.Change{Resource: c.Resource, Before: open(c.Before), After: open(c.After), Fields: c.Fields, Rows: c.Rows})
+	e.Changes = slices.Grow(e.Changes, len(w.Changes))[:len(w.Changes)]
+	var pages errgroup.Group
+	pages.SetLimit(PagesAtOnce)
+	for i, c := range w.Changes {
+		change := func() target.Change {
+			return target.Change{Resource: c.Resource, Before: open(c.Before), After: open(c.After), Fields: c.Fields, Rows: c.Rows}
+		}
+		if c.Rows == 0 {
+			e.Changes[i] = change()
+			continue
+		}
+		pages.Go(func() error {
+			e.Changes[i] = change()
+			return nil
+		})
 	}
+	_ = pages.Wait() // open keeps every failure
 	return e, failed
 }
 

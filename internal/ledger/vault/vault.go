@@ -31,10 +31,7 @@ import (
 // InlineBytesMax is the size past which a payload goes into a blob.
 const InlineBytesMax = 64 << 10
 
-const (
-	blobTimeout = 2 * time.Minute
-	pagesAtOnce = 3
-)
+const blobTimeout = 2 * time.Minute
 
 // Blobs stores bytes by their digest.
 type Blobs interface {
@@ -145,7 +142,7 @@ func (v *Vault) Store(e *events.Event, s *rules.State) error {
 // spillPages stores pages of rows side by side, and whole, since no two are alike.
 func (v *Vault) spillPages(changes []events.Change) error {
 	var all errgroup.Group
-	all.SetLimit(pagesAtOnce)
+	all.SetLimit(rules.PagesAtOnce)
 	for i := range changes {
 		for _, p := range []*events.Payload{&changes[i].Before, &changes[i].After} {
 			if changes[i].Rows > 0 && len(p.JSON) > InlineBytesMax {
