@@ -16,15 +16,15 @@ import (
 
 func (r *rig) block(name string) string { return filepath.Join(r.streamDir(ledgerName), "msgs", name) }
 
-// fillBlocks appends until a block has its first frame and the one before is compressed. It returns the heads before and after that frame.
-func (r *rig) fillBlocks(l *Ledger, head events.Head, full, next string) (before, after events.Head) {
+// fillBlocks appends until a block has its first frame and the first block is compressed. It returns the heads before and after that frame.
+func (r *rig) fillBlocks(l *Ledger, head events.Head, next string) (before, after events.Head) {
 	for {
 		before, head = head, expect.Must(l.Append(r.ctx, head, frameOf(strings.Repeat("x", 500<<10))))
 		if _, err := os.Stat(r.block(next)); err == nil {
 			break
 		}
 	}
-	expect.Eventually(r.t, "the block is compressed", func() bool { return expect.Must(os.Stat(r.block(full))).Size() < 1<<20 })
+	expect.Eventually(r.t, "the block is compressed", func() bool { return expect.Must(os.Stat(r.block("1.blk"))).Size() < 1<<20 })
 	return before, head
 }
 
@@ -37,7 +37,7 @@ func TestACrashAsABlockIsCompressedLosesNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			l := r.ledger()
-			head, _ := r.fillBlocks(l, events.Head{}, "1.blk", "2.blk")
+			head, _ := r.fillBlocks(l, events.Head{}, "2.blk")
 			expect.OK(t, l.Close())
 			r.Shutdown()
 			expect.OK(t, crash(r.block("2.blk")))
@@ -48,7 +48,7 @@ func TestACrashAsABlockIsCompressedLosesNothing(t *testing.T) {
 			r.start()
 			l = r.ledger()
 			head = expect.Must(l.Append(r.ctx, head, frameOf(mark(1))))
-			_, head = r.fillBlocks(l, head, "1.blk", "2.blk")
+			_, head = r.fillBlocks(l, head, "2.blk")
 			expect.OK(t, l.Close())
 			r.Shutdown()
 			r.start()
@@ -60,7 +60,7 @@ func TestACrashAsABlockIsCompressedLosesNothing(t *testing.T) {
 func TestAFlippedBitInACompressedBlockIsDamageAndTheBlockIsKept(t *testing.T) {
 	r := newRig(t)
 	l := r.ledger()
-	_, head := r.fillBlocks(l, events.Head{}, "1.blk", "3.blk")
+	_, head := r.fillBlocks(l, events.Head{}, "3.blk")
 	expect.OK(t, l.Close())
 	r.Shutdown()
 	time.Sleep(duplicateWindow) // until the block is old, so that no start reads it into JetStream's cache
@@ -101,6 +101,6 @@ func TestAnOlderLedgerTakesUpCompression(t *testing.T) {
 	r.Shutdown()
 	r.start()
 	l = r.ledger()
-	_, head = r.fillBlocks(l, head, "1.blk", "2.blk")
+	_, head = r.fillBlocks(l, head, "2.blk")
 	expect.Same(t, expect.Must(l.Replay(r.ctx, events.Head{}, ignore)), head)
 }

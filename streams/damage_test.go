@@ -166,7 +166,7 @@ func TestCorruptLastFrameDoesNotHangAReader(t *testing.T) {
 	r := damagedRig(t, flipBit, 100)
 	l := expect.Must(r.Ledger(r.ctx, "default", ""))
 	defer l.Close()
-	f := follow(r, l, events.Head{})
+	f := follow(r, l)
 	head, err := l.Replay(r.ctx, events.Head{}, ignore)
 	expect.Fails(t, err, events.ErrDamaged, `frame 100\b`)
 	expect.Same(t, head.Seq, 99)
@@ -188,7 +188,7 @@ func TestStreamDeletedWhileRunning(t *testing.T) {
 	r := newRig(t)
 	l := r.ledger()
 	head := r.fill(l, 1)[1]
-	f := follow(r, l, events.Head{})
+	f := follow(r, l)
 	expect.Receive(t, f.batches)
 	expect.OK(t, r.ledgers.DeleteStream(r.ctx, ledgerName))
 	expect.Fails(t, expect.Receive(t, f.ended), events.ErrDamaged, "whole stream")

@@ -23,11 +23,11 @@ type follower struct {
 	stop    context.CancelFunc
 }
 
-func follow(r *rig, l *Ledger, after events.Head) follower {
+func follow(r *rig, l *Ledger) follower {
 	ctx, cancel := context.WithCancel(r.ctx)
 	f := follower{make(chan Batch, 2000), make(chan error, 1), cancel}
 	go func() {
-		f.ended <- l.Follow(ctx, "projector", after, func(b Batch) error { f.batches <- b; return nil })
+		f.ended <- l.Follow(ctx, "projector", events.Head{}, func(b Batch) error { f.batches <- b; return nil })
 	}()
 	return f
 }
@@ -135,7 +135,7 @@ func TestEverythingEndsWithTheServer(t *testing.T) {
 	r := newRig(t)
 	l := r.ledger()
 	head := r.fill(l, 1)[1]
-	f := follow(r, l, events.Head{})
+	f := follow(r, l)
 	expect.Receive(t, f.batches)
 	r.Shutdown()
 	expect.Fails(t, expect.Receive(t, f.ended), nats.ErrConnectionClosed, "")
@@ -321,7 +321,7 @@ func BenchmarkAppendAndFollow(b *testing.B) {
 		b.Run(fmt.Sprint(count, "events"), func(b *testing.B) {
 			r := newRig(b)
 			l := r.ledger()
-			f, frame := follow(r, l, events.Head{}), frameOf(strings.Fields(strings.Repeat(strings.Repeat("x", 250)+" ", count))...)
+			f, frame := follow(r, l), frameOf(strings.Fields(strings.Repeat(strings.Repeat("x", 250)+" ", count))...)
 			var head events.Head
 			b.ReportAllocs()
 			for b.Loop() {

@@ -87,7 +87,7 @@ func (w CallRecord) despiteErasure(v Vault) (target.Effect, error) {
 	if gone(v, w.Params) { // an expression that needs one of them fails
 		w.Params = events.Payload{}
 		e, err := w.Effect(v)
-		e.Scope.Session.ParamsErased = true
+		e.Session.ParamsErased = true
 		return e, err
 	}
 	sealer, ok := v.(Sealer)

@@ -60,10 +60,11 @@ func ensured(c *catalog.Capability, s expr.Scope, state []byte, f field) bool {
 	if holds, _ := c.Ensure.Bool(s); !holds {
 		return false
 	}
-	was, err := userjson.At(s.Before, f.pointer), error(nil)
+	was := userjson.At(s.Before, f.pointer)
 	if was == nil {
 		was = null()
 	}
+	var err error
 	if s.After, err = userjson.Set(state, f.pointer, was); err != nil {
 		return false
 	}

@@ -21,7 +21,7 @@ const giteaConfig = `
 [server]
 HTTP_ADDR = 127.0.0.1
 HTTP_PORT = %s
-ROOT_URL = http://127.0.0.1:%[1]d/
+ROOT_URL = http://127.0.0.1:%[1]s/
 OFFLINE_MODE = true
 DISABLE_SSH = true
 [database]
