@@ -22,24 +22,37 @@ func inForceKey(requester string) string { return inForcePrefix + requester + "\
 
 // indexInForce follows an intent's commit, and the undos and redos of its steps.
 func indexInForce(rows rules.Rows, s *rules.State, e events.Event) {
-	switch e.Body.(type) {
+	switch b := e.Body.(type) {
 	case *events.IntentCommitted:
 		countInForce(rows, s.Intent(e.Intent), true)
 	case *events.StepCompensated, *events.StepKept:
 		ref, _ := rules.RefOf(e.Body)
 		st := s.Step(s.Intent(e.Intent), ref.Step)
-		if st.Undoes == nil || !st.Stands() && !st.PartlyUnwound() {
-			return
+		if st.Undoes != nil && (st.Stands() || st.PartlyUnwound()) {
+			countUndoStep(rows, s, st)
 		}
-		first := *st.Undoes
-		for depth := st.Depth; depth > 1 && s.Err() == nil; depth-- {
-			if _, earlier := s.Find(first); earlier.Undoes != nil {
-				first = *earlier.Undoes
+	case *events.IntentResolved:
+		// After a restore from a backup, this gives up steps that get no event of their own. A redo among them may
+		// have applied. To count one twice only lists an intent for too long, and the reader checks each.
+		in := s.Intent(e.Intent)
+		for n := 1; b.As == rules.ResolveKeep && in.Undo != nil && n <= in.Steps && s.Err() == nil; n++ {
+			if st := s.Step(in, n); st.Undoes != nil && st.Kept != nil && st.Depth%2 == 0 {
+				countUndoStep(rows, s, st)
 			}
 		}
-		if root := s.Intent(first.Intent); root != nil && (st.Depth > 1 || len(root.UndoneBy) == 1) {
-			countInForce(rows, root, st.Depth%2 == 0)
+	}
+}
+
+// countUndoStep counts a step of an undo, or of a redo, for the intent at which its chain begins.
+func countUndoStep(rows rules.Rows, s *rules.State, st *rules.Step) {
+	first := *st.Undoes
+	for depth := st.Depth; depth > 1 && s.Err() == nil; depth-- {
+		if _, earlier := s.Find(first); earlier.Undoes != nil {
+			first = *earlier.Undoes
 		}
+	}
+	if root := s.Intent(first.Intent); root != nil && (st.Depth > 1 || len(root.UndoneBy) == 1) {
+		countInForce(rows, root, st.Depth%2 == 0)
 	}
 }
 

@@ -252,3 +252,26 @@ func TestAnIntentThatIsResolvedDuringTheHaltUnwinds(t *testing.T) {
 		t.Fatalf("the service saw %v", r.Journal())
 	}
 }
+
+func TestUndoLastFindsARedoThatWasKeptAfterARestore(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{})
+	r.Billing.SetCustomer(billing.Customer{ID: "c1", Plan: "basic"})
+	agent := r.Agent()
+	agent.Do(client.StateCommitted, put("older", "1"))
+	moved := agent.Do(client.StateCommitted, rig.Step("billing.set_plan", `{"customer":"c1","plan":"team"}`))
+	undo := r.Undo(client.StateCommitted, client.UndoRequest{Intent: moved.ID})
+	applied := billing.NewGate()
+	r.Billing.Inject(billing.PatchCustomer, 1, billing.HoldAfter(applied))
+	redo := must(r.Operator.Undo(t.Context(), client.UndoRequest{Intent: undo.ID, Wait: client.Wait(0)}))
+	rig.Receive(t, applied.Arrived(), "the redo's call")
+	r.MustRun("backup", "backup.tar.gz")
+	replace(r, "backup.tar.gz")
+	r.MustRun("resume")
+	r.Resolve(client.StatePartial, redo.ID, "keep")
+
+	last := must(r.Operator.Undo(t.Context(), client.UndoRequest{Last: 1, Wait: client.Wait(rig.Patience)}))
+	if r.Records("orders")["orders/older"] != "1" || len(last.NotUndone) != 1 {
+		t.Fatalf("the undo did not take up the intent that was redone: %+v", last)
+	}
+}
