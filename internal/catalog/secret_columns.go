@@ -77,7 +77,7 @@ func (c *Capability) ColumnSecrets(args []byte) (pointers, literals []string) {
 	sql, given := text("/sql")
 	tokens, err := sqltext.Split(sql)
 	if err != nil || tokens.Verb() == "do" { // it will be refused, and stored, and a value may be anywhere in it
-		return []string{everyParam, "/args/sql"}, nil
+		return []string{everyParam, WholeStatement}, nil
 	}
 	var tables, columns []string
 	for _, entry := range c.Target.Secret {
@@ -86,6 +86,11 @@ func (c *Capability) ColumnSecrets(args []byte) (pointers, literals []string) {
 	}
 	values, placed := tokens.ValuesOf(func(name string) bool { return slices.Contains(tables, name) || slices.Contains(tables, Any) },
 		func(name string) bool { return slices.Contains(columns, name) })
+	for i := range values {
+		if tokens.IsNumber(i) && len(tokens[i].Text) < literalBytesMin { // the ledger could not find it, so this is refused too
+			return []string{everyParam, WholeStatement}, nil
+		}
+	}
 	placed = placed && given && !slices.Contains(columns, Any)
 	params := map[int]bool{} // whether each is secret
 	for i, t := range tokens {
@@ -120,6 +125,9 @@ func (c *Capability) ColumnSecrets(args []byte) (pointers, literals []string) {
 }
 
 const everyParam = "/args/params/*"
+
+// WholeStatement is among the ColumnSecrets of a statement whose secrets cannot be sealed apart from its text. It must not run.
+const WholeStatement = "/args/sql"
 
 // SecretParams returns pointers to the params of a statement that go only to secret columns, which an approver need not see.
 func (c *Capability) SecretParams(args []byte) []string {

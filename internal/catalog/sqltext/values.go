@@ -23,6 +23,16 @@ func (s Statement) ValuesOf(isTable, isColumn func(name string) bool) (values ma
 	return v.values, true
 }
 
+// IsNumber reports whether a token is a number that is a value: not that of a param, nor a size in a cast.
+func (s Statement) IsNumber(i int) bool {
+	digits := func(t Token) bool { return t.Kind == Sign && t.Text != "" && isDigit(t.Text[0]) }
+	open := i - 1
+	if s.At(open).Is(",") && digits(s.At(open-1)) {
+		open -= 2
+	}
+	return digits(s.At(i)) && !s.At(i-1).Is("$") && (!s.At(open).Is("(") || !s.At(open-1).IsName() || !s.At(open-2).Is(":"))
+}
+
 type placing struct {
 	Statement
 	isTable, isColumn func(name string) bool
