@@ -30,6 +30,7 @@ type checker struct {
 	incidental map[uint64][]string      // by position, what a step changed only to make room, and was not checked for
 	taken      map[string]bool          // the targets at which a step is taken back
 	fields     fieldIndexes
+	paged      pagedWrites
 	trial      *trial
 	paths      *declared.Paths
 	trials     map[string]target.Trial // of the outside targets that offer one

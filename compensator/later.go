@@ -144,6 +144,12 @@ func (c *checker) laterWrites(d done, works []rules.CallRecord) (f finding, err 
 				seen[name], err = true, c.writesTo(d, w, name, &f)
 			}
 		}
+		if err != nil {
+			return f, err
+		}
+		var paged []events.Conflict
+		paged, err = c.laterPages(d, w)
+		f.conflicts = union(f.conflicts, paged)
 	}
 	return f, err
 }

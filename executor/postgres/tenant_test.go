@@ -254,3 +254,24 @@ func TestALaterWriteIsAConflictForAStepOfManyRowsWhateverItsValue(t *testing.T) 
 	r.Undo(client.StateCommitted, client.UndoRequest{Intent: all.ID})
 	equal(t, "the rows that stay changed", db.SQL(`SELECT id FROM stock WHERE qty = 5`), "201")
 }
+
+func TestStatementsOfManyRowsThatChangeAValueBackAreAConflict(t *testing.T) {
+	t.Parallel()
+	s, r := served(t, "stock", `CREATE TABLE stock (id int PRIMARY KEY, qty int, note text); INSERT INTO stock SELECT n, 1, '' FROM generate_series(1, 400) n; SELECT`, "")
+	a := r.Agent()
+	set := func(change string) *client.Receipt {
+		return a.Do(client.StateCommitted, sqlStep("UPDATE stock SET "+change))
+	}
+	one, many := set("qty = 5 WHERE id = 1"), set("qty = 5 WHERE id BETWEEN 2 AND 150")
+	set("note = 'another column'")
+	set("qty = 9 WHERE id > 150")
+	away, back := set("qty = 0 WHERE id <= 150"), set("qty = 5 WHERE id <= 150")
+	for _, earlier := range []*client.Receipt{one, many} {
+		equal(t, "whose conflict it is", r.Undo(client.StateRefused, client.UndoRequest{Intent: earlier.ID}).Conflicts[0].By, back.ID)
+	}
+	equal(t, "the rows", s.SQL(`SELECT count(*) FROM stock WHERE qty = 5`), "150")
+	for _, done := range []*client.Receipt{back, away, one, many} {
+		r.Undo(client.StateCommitted, client.UndoRequest{Intent: done.ID})
+	}
+	equal(t, "the rows that are back", s.SQL(`SELECT count(*) FROM stock WHERE qty = 1 AND note <> ''`), "150")
+}
