@@ -43,7 +43,10 @@ type login struct {
 	Expires time.Time `json:"expires"`
 	// Proof is what the browser must send with each form. It keeps that in its
 	// storage, which unlike a cookie is not shared with other ports of the host.
-	Proof    string   `json:"proof,omitempty"`
+	Proof string `json:"proof,omitempty"`
+	// ProvesReads says that the browser has a service worker to send the Proof for each page too, and so must.
+	ProvesReads bool `json:"proves_reads,omitempty"`
+
 	Notice   *notice  `json:"notice,omitempty"`   // for the next page
 	Followed []string `json:"followed,omitempty"` // the intents whose state each page tells
 

@@ -20,6 +20,8 @@ const (
 	seenHeader = "Amends-Seen"
 	// scriptHeader marks a form that the page's script has sent. That goes to the next page itself, or stays to show an error.
 	scriptHeader = "Amends-Script"
+	// proofHeader has the login's Proof in a request for a page.
+	proofHeader = "Amends-Proof"
 )
 
 // A pageRequest is one request. Templates see its exported parts.
@@ -43,6 +45,10 @@ func (c *Console) signedIn(to route) http.HandlerFunc {
 		v := c.newRequest(w, r)
 		var err error
 		if v.login, err = c.logins.find(r.Context(), signInKind, secretOf(r)); v.login != nil {
+			if !v.proven() {
+				v.askForProof()
+				return
+			}
 			if err = v.identify(v.login.Token); err == nil {
 				if err = v.confirm(); err != nil {
 					v.login = nil // the page of this error tells of no intents
@@ -54,8 +60,6 @@ func (c *Console) signedIn(to route) http.HandlerFunc {
 		}
 		switch {
 		case err != nil:
-		case r.Method == http.MethodPost && subtle.ConstantTimeCompare([]byte(v.field("proof")), []byte(v.login.Proof)) != 1:
-			err = problem(http.StatusForbidden, "This form did not come from the browser that signed in, so nothing was done. Sign out, and sign in again.")
 		case r.Method == http.MethodPost && v.field("viewer") != v.Viewer():
 			err = problem(http.StatusConflict, fmt.Sprintf("That page was shown to someone else, and this browser is now signed in to %s as %s. Look at it again.", v.Tenant, v.Name))
 		case r.Method != http.MethodPost && !v.Can(to.verb): // a form is left for the API to refuse, and so to record
@@ -71,6 +75,29 @@ func (c *Console) signedIn(to route) http.HandlerFunc {
 		} else if err != nil {
 			v.fail(err)
 		}
+	}
+}
+
+// proven reports whether a request shows, as far as its sign-in demands, that it comes from the browser that signed in.
+func (v *pageRequest) proven() bool {
+	proof := v.r.Header.Get(proofHeader)
+	if v.r.Method == http.MethodPost {
+		proof = v.field("proof")
+	} else if !v.login.ProvesReads {
+		return true
+	}
+	return subtle.ConstantTimeCompare([]byte(proof), []byte(v.login.Proof)) == 1
+}
+
+// askForProof answers one who may have only the cookie, and so tells nothing of the tenant or the viewer.
+func (v *pageRequest) askForProof() {
+	switch v.login = nil; {
+	case v.r.Method == http.MethodPost:
+		v.fail(problem(http.StatusForbidden, "This form did not come from the browser that signed in. Reload the page, and sign in again."))
+	case v.r.Header.Get(proofHeader) != "": // the browser has lost its storage
+		v.signedOut()
+	default: // as in a hard reload, which passes the worker by
+		v.render(http.StatusOK, page{Title: "Loading", template: "unproven"})
 	}
 }
 

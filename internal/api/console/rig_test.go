@@ -226,7 +226,7 @@ func (b *browser) leave(action chromedp.Action[chromedp.Void]) {
 	b.settle()
 	run(b, chromedp.Evaluate[bool]("window.left = true"))
 	run(b, action)
-	b.await(`!window.left && document.readyState == "complete"`)
+	b.await(`!window.left && document.readyState == "complete" && !document.querySelector("#unproven[hidden]")`)
 }
 
 // pressInVain clicks a button whose form fails, and returns the error that the page then shows in place.

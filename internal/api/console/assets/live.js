@@ -92,7 +92,7 @@ async function poll() {
   const followed = [...document.querySelectorAll("#followed > *")].map((notice) => notice.dataset.intent);
   // A page that does not follow the ledger still needs the frame, which every page has.
   const response = await fetch(follows ? location.href : "/halt", {
-    headers: { "Amends-Seen": `${viewer} ${position}`, "Amends-Followed": followed.join(" ") },
+    headers: { "Amends-Seen": `${viewer} ${position}`, "Amends-Followed": followed.join(" "), "Amends-Proof": proof() },
     signal: AbortSignal.timeout(timeoutMs),
   });
   if (!response.ok) throw new Error(`status ${response.status}`);
