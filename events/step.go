@@ -139,3 +139,6 @@ type StepKept struct {
 	Conflicts []Conflict `json:"conflicts,omitempty"`
 	Unlisted  int        `json:"unlisted,omitempty"` // further conflicts
 }
+
+// LeftUnsure is the Left of a StepChecked where the reads were not made, or may have shown an outsider's write. The next call then compares values.
+const LeftUnsure = "unsure"

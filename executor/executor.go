@@ -15,7 +15,6 @@ import (
 
 	"example.com/amends/events"
 	"example.com/amends/internal/base/userjson"
-	"example.com/amends/internal/catalog/expr"
 	"example.com/amends/internal/core/rules"
 	"example.com/amends/internal/ledger/consumer"
 	"example.com/amends/internal/target"
@@ -139,7 +138,7 @@ func (x executor) fill(ctx context.Context, job rules.Job, store *target.Scratch
 	if job.Call.Attempts == 0 {
 		r.Before = report.Reading.State
 	}
-	if job.Guard || job.Inverse == 0 && r.Capability.Overwrites() {
+	if job.Guard || (job.Inverse == 0 || job.Reread) && r.Capability.Overwrites() {
 		report.Condition = declared.ConditionFor(ctx, r)
 	}
 	if job.Call.Attempts > 0 { // the prior state is frozen
@@ -170,6 +169,9 @@ func (x executor) fill(ctx context.Context, job rules.Job, store *target.Scratch
 
 // guard returns the later changes that an inverse would overwrite.
 func (x executor) guard(ctx context.Context, job rules.Job) (conflicts []events.Conflict, err error) {
+	if job.Left == events.LeftUnsure {
+		return x.thirdValues(ctx, job)
+	}
 	if job.Inverse == 1 || job.Left == "" {
 		conflicts, err = x.compare(ctx, job, job.Undoes, target.Target.Conflicts)
 	}
@@ -184,6 +186,18 @@ func (x executor) guard(ctx context.Context, job rules.Job) (conflicts []events.
 		return nil, err
 	}
 	return conflicts, nil
+}
+
+// thirdValues returns the conflicts in which a field is neither as the step found it nor as it left it.
+func (x executor) thirdValues(ctx context.Context, job rules.Job) ([]events.Conflict, error) {
+	unrestored, err := x.compare(ctx, job, job.Restores, target.Target.Restored)
+	if _, definite := errors.AsType[*events.Failure](err); definite {
+		return nil, nil // the reads were not written for a state between the calls
+	}
+	return slices.DeleteFunc(unrestored, func(c events.Conflict) bool {
+		sinceStep := userjson.Diff(c.After.JSON, c.Now.JSON)
+		return !slices.ContainsFunc(userjson.Diff(c.Before.JSON, c.Now.JSON), func(field string) bool { return slices.Contains(sinceStep, field) })
+	}), err
 }
 
 // compare asks the target of an earlier call how it stands now.
@@ -203,74 +217,4 @@ func (x executor) compare(ctx context.Context, job rules.Job, w *rules.CallRecor
 	}
 	e.Store, e.Caller = x.env.Store(job.Intent), job.Caller()
 	return how(t, ctx, e)
-}
-
-func (x executor) check(ctx context.Context, job rules.Job) rules.CheckReport {
-	report := rules.CheckReport{TaskID: job.TaskID}
-	t, r, err := consumer.Open(x.env, job)
-	if err == nil && (r.After == nil || !r.Capability.Traits().ListsChanges) {
-		var after target.Reading
-		after, err = t.Read(ctx, r)
-		r.After, report.After, report.Changes, report.Halt = after.State, after.State, after.Changes, after.Halt
-	}
-	if err == nil && job.ReadBack {
-		report.Conflicts, err = x.compare(ctx, job, job.Restores, target.Target.Restored)
-	}
-	if err == nil && job.RecordsLeft {
-		report.Left, err = consumer.ReadLeft(ctx, x.env, job.Root, job.Force)
-		if _, definite := errors.AsType[*events.Failure](err); definite {
-			err = nil // the reads were not written for a state between the calls
-		}
-	}
-	if job.Force { // it overwrites what the step changed, and cannot answer for the rest
-		report.Conflicts = slices.DeleteFunc(report.Conflicts, untouched)
-	}
-	if err != nil {
-		report.Err, report.Permanent = consumer.Failure(err)
-		report.RetryAfter = target.RetryAfter(err)
-	} else if ensure := r.Capability.Ensure; ensure != nil {
-		report.Broken = broken(ensure, r.Scope)
-	} else if at := r.Capability.Dropped(r.Scope); at != "" && job.Inverse == 0 {
-		report.Broken = target.Failf(rules.CodePostcondition, "the target answered yes, but still has the earlier value in place of the argument %s", at)
-	}
-	// What is not recorded as the step's own, the inverse's guard leaves to a person.
-	if err == nil && job.Inverse == 0 && mayBeOthers(ctx, t, r, job.At.Late, report.Broken != nil) {
-		report.After = nil
-	}
-	return report
-}
-
-// mayBeOthers reports whether the state that was read after a call may hold an outsider's write.
-func mayBeOthers(ctx context.Context, t target.Target, r target.Request, late, broken bool) bool {
-	now := declared.ConditionFor(ctx, r)
-	tagged := r.Condition.Header != "" && now.Header != ""
-	switch {
-	case tagged && now == r.Condition, !tagged && !late:
-		return false
-	case r.Capability.Class == events.Reversible && declared.OthersWrote(r, r.After, tagged):
-		return true
-	case !broken || !late:
-		return false
-	}
-	changed, err := t.Restored(ctx, target.Effect{Request: r}) // it is neither as before nor as intended
-	return err != nil || len(changed) > 0
-}
-
-// untouched reports whether a difference is in a field that the step left as it found it.
-func untouched(c events.Conflict) bool {
-	shown := !c.Before.IsZero() || !c.Now.IsZero()
-	return c.Field != "" && c.Note == "" && shown && userjson.Equal(c.Before.JSON, c.After.JSON)
-}
-
-// broken returns the post-condition unless it is seen to hold.
-func broken(ensure *expr.Expr, s expr.Scope) *events.Failure {
-	holds, err := ensure.Bool(s)
-	if holds {
-		return nil
-	}
-	why := &events.Failure{Code: rules.CodePostcondition, Message: fmt.Sprintf("the target answered yes, but afterwards %s does not hold", ensure)}
-	if err != nil {
-		why.Message += ": " + err.Error()
-	}
-	return why
 }

@@ -323,6 +323,7 @@ func (s *State) resolve(e events.Event, in *Intent, b *events.IntentResolved) {
 	}
 	in.Stuck, in.Task, in.Asked = nil, "", e.Position
 	at.Person, at.Stalled, at.NotBefore, at.Since, at.Sends, at.Looks, at.Tries = false, false, 0, 0, 0, 0, 0
+	at.Late = at.Stage == StageCheck
 	if b.As != ResolveForce {
 		return
 	}

@@ -235,6 +235,7 @@ func (m *Machine) callJob(in *Intent, now events.Time) Job {
 			job.Undoes, job.Restores = &newest, &oldest
 		}
 		job.Guard, job.ReadBack, job.Force = m.guarded(in), m.readsBack(in), in.forced()
+		job.Reread = in.Task == TaskRead && m.rereadsInverse(in)
 		if job.Left, job.RecordsLeft = m.left(in, st), m.recordsLeft(in); job.Left != "" || job.RecordsLeft {
 			job.Root = new(m.Root(in, st))
 		}

@@ -196,6 +196,8 @@ func (c Resolve) consequences(m *Machine, in *Intent, now events.Time) []events.
 		return c.ofDoubt(m, in, now)
 	case c.As == ResolveCommit:
 		return []events.Body{&events.IntentCommitting{}}
+	case c.As == ResolveApplied && at.Stage == StageCheck && m.recordsLeft(in) && at.Inverse < len(st.Inverses):
+		return []events.Body{&events.StepChecked{Ref: at.Ref, Left: events.LeftUnsure}}
 	case c.As == ResolveApplied && at.Stage == StageCheck:
 		return []events.Body{&events.StepChecked{Ref: at.Ref}}
 	case c.As == ResolveApplied && (st.PlanError != nil || m.capability(in).InverseOnly):

@@ -48,7 +48,7 @@ func (m *Machine) noteCondition(in *Intent, prepared *events.StepPrepared, c tar
 
 // noteTag keeps the tag in a reply for the read after the call.
 func (m *Machine) noteTag(in *Intent, tag target.Condition) {
-	if tag.Header != "" && in.At.Inverse == 0 {
+	if tag.Header != "" {
 		in.keepCondition(m.currentCall(in).Key, condition{Condition: tag})
 	}
 }

@@ -49,7 +49,7 @@ func (m *Machine) unwind(in *Intent, now events.Time) transition {
 	if wait, must := m.waitToCall(in, slices.Concat(st.Resources, st.Forward.Resources), now); must {
 		return wait
 	}
-	if _, reads := m.counter(in); reads || m.guarded(in) || m.currentCall(in).Attempts == 0 && hasReads(m.capability(in)) {
+	if _, reads := m.counter(in); reads || m.guarded(in) || m.rereadsInverse(in) || m.currentCall(in).Attempts == 0 && hasReads(m.capability(in)) {
 		return do(&events.StepReading{Ref: at.Ref})
 	}
 	return m.prepareInverse(in, ReadReport{}, now)
@@ -97,6 +97,12 @@ func (in *Intent) forced() bool {
 func (s *State) guarded(in *Intent) bool {
 	st := s.Step(in, in.At.Step)
 	return (in.At.Inverse == st.Round+1 || s.left(in, st) != "") && (!in.At.InDoubt || in.At.Inverse == len(st.Inverses)) && !in.forced() && s.comparable(in, st)
+}
+
+// rereadsInverse reports whether a call that cannot be guarded so is held against its own prior state, as the repeat of a step's call is.
+func (s *State) rereadsInverse(in *Intent) bool {
+	st := s.Step(in, in.At.Step)
+	return in.At.InDoubt && in.At.Inverse < len(st.Inverses) && !in.forced() && s.capability(in).Overwrites() && s.comparable(in, st)
 }
 
 // No one call of an inverse that has several reads all that they change, and between

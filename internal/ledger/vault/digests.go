@@ -67,7 +67,7 @@ func (w *sealing) tieDigests() {
 	case *events.StepAdded:
 		w.tieFingerprint(&b.Fingerprint, b.Step)
 	case *events.StepChecked:
-		if b.Left != "" {
+		if b.Left != "" && b.Left != events.LeftUnsure {
 			root := w.state.Root(w.state.Find(events.StepID{Intent: w.event.Intent, Step: b.Step}))
 			w.tie(&b.Left, sealedBy(root.Args).with(sealedBy(root.Before)).with(sealedBy(root.After)))
 		}

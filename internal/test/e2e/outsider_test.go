@@ -175,6 +175,23 @@ func TestEachCallOfAnInverseIsChecked(t *testing.T) {
 	api.with(func() { equal(t, "a, redone", api.values["a"], "ours") })
 }
 
+func TestAWriteBetweenTheCallsOfAnInverseIsNotLost(t *testing.T) {
+	t.Parallel()
+	r, api := startItems(t, strongTags)
+	undo := func(state string, status int, outsider func()) string {
+		done := r.Agent().Do(client.StateCommitted, rig.Step("items.set_pair", `{"value":"ours"}`))
+		api.afterFirst(status, outsider)
+		return r.Undo(state, client.UndoRequest{Intent: done.ID}).ID
+	}
+	undo(client.StateCommitted, http.StatusNoContent, func() { api.versions["a"]++ })
+	api.holds(t, "old", "old")
+
+	stuck := undo(client.StateStuck, http.StatusNoContent, func() { api.set("a", "old"); api.set("b", "theirs") })
+	api.holds(t, "old", "theirs")
+	r.Resolve(client.StateCommitted, stuck, "force")
+	api.holds(t, "old", "old")
+}
+
 func TestADroppedArgumentIsNoticed(t *testing.T) {
 	t.Parallel()
 	r, api := startItems(t, "")

@@ -187,6 +187,11 @@ func (o *oracle) observe(e events.Event) {
 		o.halts[b.Scope] = true
 	case *events.HaltLifted:
 		delete(o.halts, b.Scope)
+		for _, in := range o.order { // a resolution can trip the very halt that was to end its intent
+			if p := in.promise; p != nil && !p.underWay && len(p.sends) == 0 {
+				in.promise = nil
+			}
+		}
 	case *events.SavepointCreated:
 		if b.Agent == "" && o.live == 0 {
 			o.savepoints[b.Name] = o.picture()
