@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"example.com/amends/events"
-	"example.com/amends/internal/base/userjson"
 	"example.com/amends/internal/core/rules"
 	"example.com/amends/internal/ledger/consumer"
 	"example.com/amends/internal/target"
@@ -190,14 +189,14 @@ func (x executor) guard(ctx context.Context, job rules.Job) (conflicts []events.
 
 // thirdValues returns the conflicts in which a field is neither as the step found it nor as it left it.
 func (x executor) thirdValues(ctx context.Context, job rules.Job) ([]events.Conflict, error) {
-	unrestored, err := x.compare(ctx, job, job.Restores, target.Target.Restored)
+	conflicts, err := x.compare(ctx, job, job.Restores, func(t target.Target, ctx context.Context, e target.Effect) ([]events.Conflict, error) {
+		e.HalfWay = true
+		return t.Restored(ctx, e)
+	})
 	if _, definite := errors.AsType[*events.Failure](err); definite {
 		return nil, nil // the reads were not written for a state between the calls
 	}
-	return slices.DeleteFunc(unrestored, func(c events.Conflict) bool {
-		sinceStep := userjson.Diff(c.After.JSON, c.Now.JSON)
-		return !slices.ContainsFunc(userjson.Diff(c.Before.JSON, c.Now.JSON), func(field string) bool { return slices.Contains(sinceStep, field) })
-	}), err
+	return conflicts, err
 }
 
 // compare asks the target of an earlier call how it stands now.

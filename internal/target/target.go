@@ -100,6 +100,8 @@ type Effect struct {
 	Request
 	Resources []string
 	Changes   []Change
+	// HalfWay says that it is partly taken back, so a field may be as it was before or after.
+	HalfWay bool
 }
 
 // A Change is an events.Change with its values at hand. Nil means absent.

@@ -31,7 +31,14 @@ func (d *declared) compare(ctx context.Context, e target.Effect, recorded []byte
 		return nil, err
 	}
 	c := e.Capability
-	return Merge(readConflicts(e, recorded, reading.State, unrecorded), pathConflicts(e, treeOf(c, recorded), treeOf(c, reading.State), hidesPaths(c))), nil
+	paths := pathConflicts(e, treeOf(c, recorded), treeOf(c, reading.State), hidesPaths(c))
+	if e.HalfWay {
+		sinceStep := pathConflicts(e, treeOf(c, e.After), treeOf(c, reading.State), hidesPaths(c))
+		paths = slices.DeleteFunc(paths, func(p events.Conflict) bool {
+			return !slices.ContainsFunc(sinceStep, func(s events.Conflict) bool { return s.Resource == p.Resource })
+		})
+	}
+	return Merge(readConflicts(e, recorded, reading.State, unrecorded), paths), nil
 }
 
 // readConflicts compares two states, apart from their paths.
@@ -42,9 +49,14 @@ func readConflicts(e target.Effect, recorded, state []byte, unrecorded string) (
 		}
 		want := member(recorded, read.Name)
 		c := comparison{effect: e, read: read, now: member(state, read.Name), hidden: secretIn(e.Capability, read)}
+		fields := c.differences(want)
+		if e.HalfWay {
+			sinceStep := c.differences(member(e.After, read.Name))
+			fields = slices.DeleteFunc(fields, func(field string) bool { return !slices.Contains(sinceStep, field) })
+		}
 		if want == nil {
 			conflicts = append(conflicts, c.conflict([]string{""}, unrecorded))
-		} else if fields := c.differences(want); len(fields) > 0 && read.Paths == "" {
+		} else if len(fields) > 0 && read.Paths == "" {
 			conflicts = append(conflicts, c.conflict(fields, ""))
 		}
 	}
