@@ -148,13 +148,14 @@ func TestAShortSecretNumberMustBeAParam(t *testing.T) {
 	t.Parallel()
 	s, r := served(t, "doors + secret: [doors.pin]", `CREATE TABLE doors (id int PRIMARY KEY, pin int); INSERT INTO doors VALUES (1, 0); SELECT`, "")
 	agent := r.Agent()
-	for _, sql := range []string{`UPDATE doors SET pin = 42 WHERE id = 1`, `INSERT INTO doors (id, pin) VALUES (2, -7)`} {
+	for _, sql := range []string{`UPDATE doors SET pin = 42 WHERE id = 1`, `INSERT INTO doors (id, pin) VALUES (2, -7)`, `INSERT INTO doors VALUES (2, -7)`} {
 		if why := agent.Do(client.StateAborted, sqlStep(sql)).Steps[0].Error; !strings.Contains(why.Message, "pass it as a param") {
 			t.Errorf("%s: %+v", sql, why)
 		}
 	}
 	agent.Do(client.StateCommitted, rig.Step("db.sql", `{"sql":"UPDATE doors SET pin = $1::numeric(4, 0) WHERE id = 1","params":[42]}`))
 	equal(t, "the rows", s.SQL(`SELECT id, pin FROM doors`), "1|42")
+	agent.Do(client.StateCommitted, sqlStep(`INSERT INTO doors VALUES (3000, 731)`))
 	export := r.MustRun("export")
-	equal(t, "a secret shows", strings.Contains(export, "pin = 42") || strings.Contains(export, "(2, -7)"), false)
+	equal(t, "a secret shows", strings.Contains(export, ", 731)") || strings.Contains(export, "pin = 42") || strings.Contains(export, "(2, -7)"), false)
 }

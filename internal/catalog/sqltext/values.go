@@ -64,6 +64,11 @@ func (v placing) insert(i int) bool {
 		concerned = slices.ContainsFunc(v.Statement[:min(i, len(v.Statement))], func(t Token) bool { return t.IsName() && v.isTable(t.Text) })
 	}
 	if !v.At(i).Is("(") || v.At(i+1).Is("select", "with", "values", "table", "(") {
+		if concerned && v.At(i).Is("values") { // any of them may be such a column's
+			for end := v.until(i, ";", "on", "returning", "when"); i < end; i++ {
+				v.values[i] = v.IsNumber(i)
+			}
+		}
 		return !concerned
 	}
 	var places []int

@@ -45,7 +45,7 @@ func TestASecretColumnIsInNoReplyAndNotInTheDataFolder(t *testing.T) {
 	}
 	for _, step := range []client.Step{
 		sql(`UPDATE people SET name = 'other' WHERE id = 1 RETURNING *`), sql(`DELETE FROM teams WHERE id = 1`), sql(`DELETE FROM people WHERE id > 10 RETURNING card`),
-		sql(`UPDATE people SET card = $1 WHERE id = 1`, mark+"-parameter"), sql(`INSERT INTO people VALUES (200, 1, 'new', '` + mark + `-literal')`),
+		sql(`UPDATE people SET card = $1 WHERE id = 1`, mark+"-parameter"), sql(`INSERT INTO people VALUES (200, (SELECT min(id) FROM teams), 'new', '` + mark + `-literal')`),
 		sql(`UPDATE people SET note = card WHERE id = 1`), sql(`UPDATE people SET note = (SELECT card FROM people WHERE id = 2) WHERE id = 1`),
 		sql(`INSERT INTO archive SELECT id, card FROM people WHERE id = 1 RETURNING *`), sql(`INSERT INTO archive SELECT id, p FROM people p WHERE id > 10`),
 		sql(`INSERT INTO archive SELECT * FROM cards WHERE id < 3`),
