@@ -3,6 +3,7 @@ package rules
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"example.com/amends/events"
 	"example.com/amends/internal/core/resource"
@@ -56,6 +57,9 @@ func RefOf(body events.Body) (events.Ref, bool) {
 	return events.Ref{}, false
 }
 
+// promptReadMax is how long the read after a call may be held up, as by a halt, before it counts as late.
+const promptReadMax = time.Second
+
 func (s *State) applyToStep(e events.Event, in *Intent, st *Step) {
 	switch b := e.Body.(type) { // these may be about any step, and end no task
 	case *events.StepRefused:
@@ -76,6 +80,7 @@ func (s *State) applyToStep(e events.Event, in *Intent, st *Step) {
 	case *events.StepDelayed:
 		at.Delayed, at.NotBefore = true, b.Until
 	case *events.StepReading:
+		at.Late = at.Late || b.After && (in.Epoch != s.Tenant().Epoch || e.Time > st.CallState(b.Inverse).AppliedAt.Add(promptReadMax))
 		if s.assign(in, TaskRead, e); b.After {
 			in.Task = TaskCheck
 		}
