@@ -45,12 +45,12 @@ func fails(r *rig.Rig, want string, args ...string) {
 	}
 }
 
-// replace loses the data folder, and serves a backup in its place.
-func replace(r *rig.Rig, backup string) {
+// replace loses the data folder, and serves backup.tar.gz in its place.
+func replace(r *rig.Rig) {
 	r.T.Helper()
 	r.Kill()
 	r.Check(os.RemoveAll(r.Path("data")))
-	r.MustRun("backup", "restore", backup)
+	r.MustRun("backup", "restore", "backup.tar.gz")
 	r.Operator = nil // the first start writes a new token
 	r.Serve()
 }
@@ -75,7 +75,7 @@ func TestARestoredLedgerSendsNothingUntilAPersonDecides(t *testing.T) {
 	r.Await(client.StateCommitted, finished)
 	r.Write("later.json", r.MustRun("head"))
 	sent, records := r.Billing.Requests(billing.PostCharge), r.Records("orders")
-	replace(r, "backup.tar.gz")
+	replace(r)
 	r.MustRun("verify", "--head", "head.json")
 	fails(r, "", "verify", "--head", "later.json")
 	if got := r.Records("orders"); got["orders/large"] != records["orders/large"] {
@@ -139,7 +139,7 @@ func TestABackupUnderLoadHasAllThatWasAcknowledgedAndItsKeys(t *testing.T) {
 	stop()
 	r.Check(writers.Wait())
 
-	replace(r, "backup.tar.gz")
+	replace(r)
 	r.MustRun("verify", "--head", "head.json")
 	records := r.Records("orders")
 	for w := range 8 {
@@ -247,7 +247,7 @@ func TestAnIntentThatIsResolvedDuringTheHaltUnwinds(t *testing.T) {
 	intent := r.Agent().Start(charge("c1"), charge("c1"))
 	rig.Receive(t, gate.Arrived(), "the second call")
 	r.MustRun("backup", "backup.tar.gz")
-	replace(r, "backup.tar.gz")
+	replace(r)
 	if r.Resolve(client.StateCompensated, intent, "not_applied"); r.Billing.Balance("c1") != 0 || len(r.Billing.Refunds()) != 1 {
 		t.Fatalf("the service saw %v", r.Journal())
 	}
@@ -266,7 +266,7 @@ func TestUndoLastFindsARedoThatWasKeptAfterARestore(t *testing.T) {
 	redo := must(r.Operator.Undo(t.Context(), client.UndoRequest{Intent: undo.ID, Wait: client.Wait(0)}))
 	rig.Receive(t, applied.Arrived(), "the redo's call")
 	r.MustRun("backup", "backup.tar.gz")
-	replace(r, "backup.tar.gz")
+	replace(r)
 	r.MustRun("resume")
 	r.Resolve(client.StatePartial, redo.ID, "keep")
 
