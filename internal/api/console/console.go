@@ -48,6 +48,7 @@ type Console struct {
 func New(o Options) *Console {
 	c := &Console{options: o, routes: http.NewServeMux(), logins: loginStore{streams: o.Streams}}
 	c.routes.HandleFunc("GET /assets/{name}", serveAsset)
+	c.routes.Handle("GET /favicon.ico", http.RedirectHandler("/assets/mark.svg", http.StatusFound)) // for what is no HTML
 	c.routes.HandleFunc("GET /sign-in", c.signInPage)
 	c.routes.HandleFunc("POST /sign-in", c.signIn)
 	c.routes.HandleFunc("POST /sign-in/start", c.startFlow)

@@ -51,6 +51,7 @@ func (v *visitor) send(method, path string, form url.Values, headers ...string) 
 	request, err := http.NewRequestWithContext(v.T.Context(), method, v.URL()+path, strings.NewReader(form.Encode()))
 	v.Check(err)
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	request.Header.Set("Amends-Proof", "of this browser")
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}

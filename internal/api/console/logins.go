@@ -41,11 +41,9 @@ const (
 type login struct {
 	Token   string    `json:"token"`
 	Expires time.Time `json:"expires"`
-	// Proof is what the browser must send with each form. It keeps that in its
-	// storage, which unlike a cookie is not shared with other ports of the host.
+	// Proof is what the browser must send with each form and for each page. It keeps that in its
+	// storage, which unlike a cookie is not shared with other ports of the host. One without JavaScript has none.
 	Proof string `json:"proof,omitempty"`
-	// ProvesReads says that the browser has a service worker to send the Proof for each page too, and so must.
-	ProvesReads bool `json:"proves_reads,omitempty"`
 
 	Notice   *notice  `json:"notice,omitempty"`   // for the next page
 	Followed []string `json:"followed,omitempty"` // the intents whose state each page tells

@@ -35,7 +35,8 @@ func TestAServerOnAnotherPortReadsNothingWithTheCookie(t *testing.T) {
 
 	v := s.visitor()
 	for _, got := range []answer{
-		v.get("/inbox", "Cookie", cookie), v.get(page+"/receipt.json", "Cookie", cookie), v.get("/inbox", "Cookie", cookie, "Amends-Proof", "a guess"),
+		v.get("/inbox", "Cookie", cookie, "Amends-Proof", ""), v.get(page+"/receipt.json", "Cookie", cookie, "Amends-Proof", ""),
+		v.get("/inbox", "Cookie", cookie, "Amends-Proof", "a guess"),
 		v.send(http.MethodPost, "/halt", url.Values{"scope": {"all"}}, "Cookie", cookie),
 	} {
 		equal(t, "the cookie alone reads "+got.body, strings.Contains(got.body, "a@example.com") || strings.Contains(got.body, "data-viewer"), false)
@@ -59,11 +60,24 @@ func TestAServerOnAnotherPortReadsNothingWithTheCookie(t *testing.T) {
 	b.await("window.dropped")
 	b.leave(command("Page.reload", map[string]bool{}))
 	contains(t, b.text("main"), "a@example.com")
+}
 
-	t.Log("and one that always passes it by")
-	run(b, command("Network.setBypassServiceWorker", map[string]bool{"bypass": true}))
-	b.leave(command("Page.reload", map[string]bool{}))
-	contains(t, b.text("#unproven"), "sign in again")
+func TestABrowserWithoutWorkersProvesItsReadsToo(t *testing.T) {
+	s := openShop(t)
+	asked := s.do(client.StateAwaitingApproval, "", mail("a@example.com"))
+	page := "/intents/" + asked.ID
+	b := openBrowser(t, s.URL())
+	run(b, command("Page.addScriptToEvaluateOnNewDocument", map[string]string{"source": "delete Navigator.prototype.serviceWorker"}))
+	b.signIn(s.link())
+	b.open(page + "/receipt.json")
+	contains(t, b.text("body"), "a@example.com")
+	b.open(page)
+	contains(t, b.text("main"), "a@example.com")
+	equal(t, "it has a worker", b.holds(`"serviceWorker" in navigator`), false)
+	b.await(`fetch(location.href).then(r => r.text()).then(text => window.byCookie = text), window.byCookie`)
+	equal(t, "the cookie alone reads it", b.holds(`byCookie.includes("a@example.com")`), false)
+	b.press("button[value=approve]")
+	b.awaitText("main", "intent committed")
 }
 
 func command(method string, params any) chromedp.Action[chromedp.Void] {

@@ -83,7 +83,7 @@ func (v *pageRequest) proven() bool {
 	proof := v.r.Header.Get(proofHeader)
 	if v.r.Method == http.MethodPost {
 		proof = v.field("proof")
-	} else if !v.login.ProvesReads {
+	} else if v.login.Proof == "" {
 		return true
 	}
 	return subtle.ConstantTimeCompare([]byte(proof), []byte(v.login.Proof)) == 1
@@ -96,7 +96,7 @@ func (v *pageRequest) askForProof() {
 		v.fail(problem(http.StatusForbidden, "This form did not come from the browser that signed in. Reload the page, and sign in again."))
 	case v.r.Header.Get(proofHeader) != "": // the browser has lost its storage
 		v.signedOut()
-	default: // as in a hard reload, which passes the worker by
+	default: // the browser has no worker, or has passed it by
 		v.render(http.StatusOK, page{Title: "Loading", template: "unproven"})
 	}
 }

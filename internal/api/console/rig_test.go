@@ -201,7 +201,14 @@ func run[T any](b *browser, action chromedp.Action[T]) T {
 	return value
 }
 
-func (b *browser) open(path string) { b.t.Helper(); run(b, chromedp.Navigate(b.origin+path)) }
+// loaded holds once a page has come, and is not one that is about to fetch another in its place.
+const loaded = `document.readyState == "complete" && !document.querySelector("#unproven[hidden]")`
+
+func (b *browser) open(path string) {
+	b.t.Helper()
+	run(b, chromedp.Navigate(b.origin+path))
+	b.await(loaded)
+}
 
 func (b *browser) signIn(link string) {
 	b.t.Helper()
@@ -226,7 +233,7 @@ func (b *browser) leave(action chromedp.Action[chromedp.Void]) {
 	b.settle()
 	run(b, chromedp.Evaluate[bool]("window.left = true"))
 	run(b, action)
-	b.await(`!window.left && document.readyState == "complete" && !document.querySelector("#unproven[hidden]")`)
+	b.await("!window.left && " + loaded)
 }
 
 // pressInVain clicks a button whose form fails, and returns the error that the page then shows in place.

@@ -102,9 +102,7 @@ func (v *pageRequest) signInWith(token, next string, standing *provider.Standing
 	secret := ""
 	_, err := c.logins.spend(r.Context(), signInKind, secretOf(r))
 	if err == nil {
-		secret, err = c.logins.issue(r.Context(), signInKind, login{
-			Token: token, Proof: proof, ProvesReads: v.field("worker") != "", Standing: standing, Expires: time.Now().Add(signInLifetime),
-		})
+		secret, err = c.logins.issue(r.Context(), signInKind, login{Token: token, Proof: proof, Standing: standing, Expires: time.Now().Add(signInLifetime)})
 	}
 	if err != nil {
 		v.fail(err)

@@ -1,42 +1,7 @@
 "use strict";
 
-// The proof is made here, given to the server at sign-in, and sent with every
-// form and for every page. Other ports of this host are sent the cookie, but cannot read this.
-function proof() {
-  if (!localStorage.getItem("proof")) {
-    localStorage.setItem("proof", crypto.getRandomValues(new Uint32Array(6)).join("-"));
-  }
-  return localStorage.getItem("proof");
-}
-
-// Browsers have service workers only over HTTPS and on loopback, and may forbid them.
-let hasWorker = "serviceWorker" in navigator;
-
-async function startWorker() {
-  await (await caches.open("console")).put("/proof", new Response(proof())); // a worker has no localStorage
-  await navigator.serviceWorker.register("/assets/worker.js", { scope: "/" });
-  await navigator.serviceWorker.ready;
-}
-
-// A page that came without the proof is loaded again through the worker, but not twice in a row.
-async function loadWithProof() {
-  const unproven = document.getElementById("unproven");
-  const tried = sessionStorage.getItem("reloaded");
-  sessionStorage.removeItem("reloaded");
-  if (document.body.dataset.viewer) return;
-  await startWorker().catch(() => { hasWorker = false; });
-  if (unproven && hasWorker && !tried) {
-    sessionStorage.setItem("reloaded", "1");
-    location.reload();
-  } else if (unproven) {
-    unproven.hidden = false;
-  }
-}
-
 document.addEventListener("formdata", (event) => {
-  if (event.target.method !== "post") return;
-  event.formData.set("proof", proof());
-  if (hasWorker) event.formData.set("worker", "1");
+  if (event.target.method === "post") event.formData.set("proof", proof());
 }, true);
 
 const formTimeoutMs = 60000;
@@ -96,5 +61,5 @@ function offerLink() {
 }
 
 addEventListener("DOMContentLoaded", offerLink);
-addEventListener("DOMContentLoaded", () => loadWithProof().finally(() => document.getElementById("by-code")?.submit()));
+addEventListener("DOMContentLoaded", () => document.getElementById("by-code")?.submit());
 addEventListener("hashchange", offerLink);
