@@ -124,8 +124,7 @@ func (x executor) fill(ctx context.Context, job rules.Job, store *target.Scratch
 		}
 	}
 	if job.Authority != nil {
-		// An inverse is read for only to be counted, and does not wait for that.
-		if report.Readings, err = consumer.ReadForPolicy(ctx, x.env, *job.Authority, r.Capability.Op, r); err != nil && job.Inverse == 0 {
+		if report.Readings, err = consumer.ReadForPolicy(ctx, x.env, *job.Authority, r.Capability.Op, r); err != nil {
 			return err
 		}
 	}

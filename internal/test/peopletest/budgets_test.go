@@ -200,3 +200,19 @@ func TestABudgetByKeyCountsInversesAndNeverStopsThem(t *testing.T) {
 	agent.Do(client.StateCompensated, collect("ch_1", 1), collect("ch_9", 2), fails) // over the limit, and one that cannot be read
 	expect.Equal(t, "the refunds", []int{s.paid("ch_1"), s.paid("ch_9")}, []int{1001, 2})
 }
+
+func TestAnInverseWaitsForTheReadThatCountsIt(t *testing.T) {
+	t.Parallel()
+	s := openShop(t, refundCap+unasked)
+	agent := s.customer()
+	s.ordersDown.Store(true)
+	unwinding := expect.Must(agent.Submit(t.Context(), client.Intent{Wait: client.Wait(0), Steps: []client.Step{
+		rig.Step("payments.collect", `{"charge":"ch_1","cents":900}`), rig.Step("records.patch", `{"collection":"notes","id":"none","patch":{}}`),
+	}}))
+	rig.Eventually(t, "a second try of the read", func() bool { return s.unanswered.Load() > 1 })
+	expect.Same(t, s.paid("ch_1"), 0)
+	s.ordersDown.Store(false)
+	s.Await(client.StateCompensated, unwinding.ID)
+	agent.Do(refused, refund("ch_1", 101))
+	expect.Same(t, s.paid("ch_1"), 900)
+}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -36,6 +37,9 @@ type shop struct {
 	*rig.Rig
 	targets string
 
+	ordersDown atomic.Bool
+	unanswered atomic.Int64 // requests for a charge meanwhile
+
 	mu       sync.Mutex
 	refunded map[string]int // by charge
 }
@@ -52,7 +56,10 @@ func newShop(t *testing.T, policy string) *shop {
 	s := &shop{Rig: rig.New(t, rig.Options{}), refunded: map[string]int{}}
 	orders := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		if c, ok := charges[strings.ToLower(strings.TrimPrefix(r.URL.Path, "/charges/"))]; ok {
+		if s.ordersDown.Load() {
+			s.unanswered.Add(1)
+			w.WriteHeader(http.StatusServiceUnavailable)
+		} else if c, ok := charges[strings.ToLower(strings.TrimPrefix(r.URL.Path, "/charges/"))]; ok {
 			_ = json.NewEncoder(w).Encode(c)
 		} else {
 			http.NotFound(w, r)
