@@ -148,7 +148,10 @@ func TestAShortSecretNumberMustBeAParam(t *testing.T) {
 	t.Parallel()
 	s, r := served(t, "doors + secret: [doors.pin]", `CREATE TABLE doors (id int PRIMARY KEY, pin int); INSERT INTO doors VALUES (1, 0); SELECT`, "")
 	agent := r.Agent()
-	for _, sql := range []string{`UPDATE doors SET pin = 42 WHERE id = 1`, `INSERT INTO doors (id, pin) VALUES (2, -7)`, `INSERT INTO doors VALUES (2, -7)`} {
+	for _, sql := range []string{
+		`UPDATE doors SET pin = 42 WHERE id = 1`, `INSERT INTO doors (id, pin) VALUES (2, -7)`, `INSERT INTO doors VALUES (2, -7)`,
+		`UPDATE doors SET pin = (SELECT 43)`, `INSERT INTO doors (id, pin) SELECT 2, 44`, `SELECT id FROM doors WHERE pin IN (45)`, `SELECT id FROM doors WHERE pin::int = 46`,
+	} {
 		if why := agent.Do(client.StateAborted, sqlStep(sql)).Steps[0].Error; !strings.Contains(why.Message, "pass it as a param") {
 			t.Errorf("%s: %+v", sql, why)
 		}
@@ -156,6 +159,10 @@ func TestAShortSecretNumberMustBeAParam(t *testing.T) {
 	agent.Do(client.StateCommitted, rig.Step("db.sql", `{"sql":"UPDATE doors SET pin = $1::numeric(4, 0) WHERE id = 1","params":[42]}`))
 	equal(t, "the rows", s.SQL(`SELECT id, pin FROM doors`), "1|42")
 	agent.Do(client.StateCommitted, sqlStep(`INSERT INTO doors VALUES (3000, 731)`))
+	agent.Do(client.StateCommitted, sqlStep(`SELECT count(1) FROM doors WHERE pin BETWEEN 732 AND 733 AND id >= 5 LIMIT 10`))
 	export := r.MustRun("export")
-	equal(t, "a secret shows", strings.Contains(export, ", 731)") || strings.Contains(export, "pin = 42") || strings.Contains(export, "(2, -7)"), false)
+	contains(t, "the export", export, "= 5 LIMIT 10")
+	for _, secret := range []string{", 731)", "pin = 42", "(2, -7)", "SELECT 43", "2, 44", "IN (45)", "= 46", "BETWEEN 732", "AND 733"} {
+		equal(t, "the export has "+secret, strings.Contains(export, secret), false)
+	}
 }

@@ -149,7 +149,7 @@ func (tx *tx) check(r target.Request) (s *agentStatement, err error) {
 	}
 	if len(s.target.Secret) > 0 {
 		if sealed, _ := r.Capability.ColumnSecrets(r.Args); slices.Contains(sealed, catalog.WholeStatement) {
-			return nil, refuse("", "a number of one or two digits in the value of a secret column cannot be sealed in the statement's text; pass it as a param, as in SET pin = $1, and list the columns of an INSERT")
+			return nil, refuse("", "a number of one or two digits that may be the value of a secret column cannot be sealed in the statement's text; pass it as a param, as in SET pin = $1, and list the columns of an INSERT")
 		}
 	}
 	installed, err := tx.query(`SELECT set_config('standard_conforming_strings', 'on', true) FROM pg_catalog.pg_trigger

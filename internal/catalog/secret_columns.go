@@ -57,7 +57,7 @@ func (c *Capability) RowSecrets(table string) (pointers []string) {
 const (
 	// literalBytesMin is the length from which the ledger finds a secret in a text. A shorter string is found with its quotes.
 	literalBytesMin = 3
-	// numberBytesMin is the length from which a number may be a secret, where it is not known which column it goes to.
+	// numberBytesMin is the length from which even a number that stands apart is sealed, where it is not known which values go to a secret column.
 	numberBytesMin = 4
 )
 
@@ -80,12 +80,19 @@ func (c *Capability) ColumnSecrets(args []byte) (pointers, literals []string) {
 		return []string{everyParam, WholeStatement}, nil
 	}
 	var tables, columns []string
+	names, wholeRows := tokens.Names(), false
 	for _, entry := range c.Target.Secret {
 		parts := strings.Split(entry, ".")
-		tables, columns = append(tables, parts[len(parts)-2]), append(columns, parts[len(parts)-1])
+		table, column := parts[len(parts)-2], parts[len(parts)-1]
+		tables, columns, wholeRows = append(tables, table), append(columns, column), wholeRows || column == Any && (table == Any || names[table])
 	}
-	values, placed := tokens.ValuesOf(func(name string) bool { return slices.Contains(tables, name) || slices.Contains(tables, Any) },
-		func(name string) bool { return slices.Contains(columns, name) })
+	isColumn := func(name string) bool { return slices.Contains(columns, name) }
+	values, placed := tokens.ValuesOf(func(name string) bool { return slices.Contains(tables, name) || slices.Contains(tables, Any) }, isColumn)
+	for i := 0; (!placed || wholeRows) && i < len(tokens); i++ {
+		if tokens.IsNumber(i) && !tokens.StandsApart(i, func(name string) bool { return wholeRows || isColumn(name) }) {
+			values[i] = true
+		}
+	}
 	for i := range values {
 		if tokens.IsNumber(i) && len(tokens[i].Text) < literalBytesMin { // the ledger could not find it, so this is refused too
 			return []string{everyParam, WholeStatement}, nil

@@ -33,6 +33,19 @@ func (s Statement) IsNumber(i int) bool {
 	return digits(s.At(i)) && !s.At(i-1).Is("$") && (!s.At(open).Is("(") || !s.At(open-1).IsName() || !s.At(open-2).Is(":"))
 }
 
+// StandsApart reports whether a number is seen to be no value of some columns: it counts or orders rows, or is set against another column.
+func (s Statement) StandsApart(i int, isColumn func(name string) bool) bool {
+	lead := s.At(i - 1)
+	if lead.Is("limit", "offset", "first", "next", "by") || lead.Is("(") && s.At(i-2).Is("count") || lead.Is("select") && s.At(i-3).Is("exists") {
+		return true
+	}
+	name := i - 1
+	for s.At(name).Is("=", "<", ">", "!", "-") {
+		name--
+	}
+	return name < i-1 && s.At(name).IsName() && !isColumn(s.At(name).Text) && s.At(s.unqualified(name)-1).Is("set", ",", "where", "and", "or", "on", "when")
+}
+
 type placing struct {
 	Statement
 	isTable, isColumn func(name string) bool
@@ -64,11 +77,6 @@ func (v placing) insert(i int) bool {
 		concerned = slices.ContainsFunc(v.Statement[:min(i, len(v.Statement))], func(t Token) bool { return t.IsName() && v.isTable(t.Text) })
 	}
 	if !v.At(i).Is("(") || v.At(i+1).Is("select", "with", "values", "table", "(") {
-		if concerned && v.At(i).Is("values") { // any of them may be such a column's
-			for end := v.until(i, ";", "on", "returning", "when"); i < end; i++ {
-				v.values[i] = v.IsNumber(i)
-			}
-		}
 		return !concerned
 	}
 	var places []int
