@@ -91,7 +91,7 @@ func (s *blockChecker) beforeLoad() error {
 		return err
 	}
 	blocks := tailBlocks
-	if s.atRest = true; !s.indexed() {
+	if s.atRest, s.reloading = true, !s.indexed(); s.reloading {
 		blocks = math.MaxInt
 	}
 	return s.back(0, blocks)
@@ -114,11 +114,12 @@ func putBack(dir string) error {
 // A blockChecker goes through one stream's blocks from the newest back, each once.
 type blockChecker struct {
 	blockDir
-	dir    string
-	noun   string // what a message of this stream is
-	keepIn string // the folder for copies of damaged blocks; empty if the stream can be rebuilt
-	atRest bool   // nothing appends to the newest block
-	log    zerolog.Logger
+	dir       string
+	noun      string // what a message of this stream is
+	keepIn    string // the folder for copies of damaged blocks; empty if the stream can be rebuilt
+	atRest    bool   // nothing appends to the newest block
+	reloading bool   // JetStream is about to read every block, and to cut off those that are damaged
+	log       zerolog.Logger
 
 	mu    sync.Mutex
 	block int    // the oldest that was checked

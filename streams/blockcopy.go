@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"hash"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/minio/highwayhash"
 
@@ -64,8 +66,50 @@ func soundBytes(data []byte, h hash.Hash) (sound int) {
 	return sound
 }
 
-// keepIfDamaged makes a durable copy of a block that JetStream would cut off.
-// A write that was never finished looks the same as a damaged length, so it is kept too.
+// sectorBytes is the least that a disk writes whole.
+const sectorBytes = 512
+
+// unfinished reports whether what follows a ledger block's sound records is as a crash can leave the one append
+// that was under way: cut short, or with zeros for a sector that was not written. Anything else was once whole.
+func unfinished(data []byte, sound int, h hash.Hash) bool {
+	rest := data[sound:]
+	if len(rest) < recordBytesMin {
+		return true
+	}
+	for at, subject := recordHeadBytes+1, []byte(LedgerSubject("")); bytes.Contains(rest[at:], subject); at++ {
+		if at += bytes.Index(rest[at:], subject); soundBytes(rest[at-recordHeadBytes:], h) > 0 {
+			return false
+		}
+	}
+	for from := sound; from < len(data); from += sectorBytes - from%sectorBytes {
+		if len(bytes.Trim(data[from:min(len(data), from+sectorBytes-from%sectorBytes)], "\x00")) == 0 {
+			return true
+		}
+	}
+	// The checksum does not cover the length.
+	mended := append(binary.LittleEndian.AppendUint32(nil, uint32(len(rest))|recordHasHeaders), rest[4:]...) //nolint:gosec // a block has 8 MiB
+	return int(binary.LittleEndian.Uint32(rest)&recordLengthMask) > len(rest) && soundBytes(mended, h) == 0
+}
+
+// lostSuffix marks the copy of a block from which JetStream has dropped frames that were once whole.
+const lostSuffix = ".lost"
+
+// checkNoneLost fails while there is such a copy. The saved head may be too old to show those frames.
+func (l *Ledger) checkNoneLost(dir string) error {
+	folder := filepath.Join(damagedDir(dir), l.frames.name)
+	copies, err := os.ReadDir(folder)
+	for _, c := range copies {
+		if strings.HasSuffix(c.Name(), lostSuffix) {
+			return damaged(l.frames.CachedInfo().State.LastSeq+1, "is corrupt, and was dropped with any after it; to go on without them, move %s away", filepath.Join(folder, c.Name()))
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// keepIfDamaged makes a durable copy of a block that JetStream would cut off, even at an unfinished write.
 func (s *blockChecker) keepIfDamaged(block int, data []byte) error {
 	if s.keepIn == "" {
 		return nil
@@ -75,6 +119,9 @@ func (s *blockChecker) keepIfDamaged(block int, data []byte) error {
 		return nil
 	}
 	path := filepath.Join(s.keepIn, fmt.Sprintf("%d.blk.%s", block, events.Digest(data)[:16]))
+	if s.reloading && s.noun == "frame" && !unfinished(data, sound, s.checksum(block)) {
+		path += lostSuffix
+	}
 	if _, err := os.Stat(path); err == nil {
 		return nil
 	}

@@ -22,7 +22,7 @@ import (
 //
 // Not on a cluster: nobody can run expandNewest on its servers' files.
 func compression(js jetstream.JetStream) jetstream.StoreCompression {
-	if _, ok := js.(replicated); ok {
+	if onCluster(js) {
 		return jetstream.NoCompression
 	}
 	return jetstream.S2Compression

@@ -97,6 +97,51 @@ func TestFlipInARecordIsFound(t *testing.T) {
 	}
 }
 
+// After a crash the saved head may be behind, and only the bytes tell damage from a write that never finished.
+func TestDamageBeyondTheSavedHeadIsNoUnfinishedWrite(t *testing.T) {
+	type edit = func(block []byte, last int) []byte // last is where the newest record begins
+	zeroSector := func(block []byte, from int) []byte {
+		clear(block[from:min(len(block), from+sectorBytes-from%sectorBytes)])
+		return block
+	}
+	for name, c := range map[string]struct {
+		edit edit
+		lost int // the first frame that is, or 0 if the third was never whole
+	}{
+		"cut in its head":        {func(b []byte, last int) []byte { return b[:last+9] }, 0},
+		"cut in its body":        {func(b []byte, _ int) []byte { return b[:len(b)-100] }, 0},
+		"no first sector":        {zeroSector, 0},
+		"no middle sector":       {func(b []byte, last int) []byte { return zeroSector(b, (last/sectorBytes+2)*sectorBytes) }, 0},
+		"a flipped bit":          {func(b []byte, _ int) []byte { b[len(b)-100] ^= 1; return b }, 3},
+		"a flip in its length":   {func(b []byte, last int) []byte { b[last+2] ^= 1; return b }, 3},
+		"a flip in the previous": {func(b []byte, last int) []byte { b[last-100] ^= 1; return b }, 2},
+		"zeros in the previous":  {func(b []byte, last int) []byte { return zeroSector(b, (last/sectorBytes-2)*sectorBytes) }, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			l, frame := r.ledger(), frameOf(strings.Repeat("x", 4000))
+			head := r.fill(l, 1)[1]
+			expect.OK(t, l.Close())
+			head = expect.Must(l.Append(r.ctx, head, frame))
+			last := int(expect.Must(os.Stat(r.block("1.blk"))).Size())
+			expect.Must(l.Append(r.ctx, head, frame))
+			r.Shutdown()
+			withoutIndex(editBlock(func(block []byte, _ int) []byte { return c.edit(block, last) }))(t, r.streamDir(ledgerName), "")
+			for i := 0; c.lost > 0 && i < 2; i++ {
+				r.start()
+				expect.Fails(t, r.readAll(), events.ErrDamaged, fmt.Sprintf(`frame %d is corrupt.* move .*\.lost away`, c.lost))
+				r.Shutdown()
+			}
+			if c.lost > 0 {
+				expect.OK(t, os.RemoveAll(damagedDir(filepath.Join(r.dir, "store"))))
+			}
+			r.start()
+			expect.OK(t, r.readAll())
+		})
+	}
+}
+
 func TestLeapInAnOldBlockIsFoundBeforeItIsLoaded(t *testing.T) {
 	r := newRig(t)
 	l := r.ledger()

@@ -83,7 +83,7 @@ func (l *Ledger) Follow(ctx context.Context, follower string, head events.Head, 
 
 // reaches returns an error if an embedded stream is known to have lost a frame. A replica in a cluster may only be behind.
 func (l *Ledger) reaches(ctx context.Context, seq uint64) error {
-	if _, onCluster := l.js.(replicated); onCluster {
+	if onCluster(l.js) {
 		return nil
 	}
 	info, err := l.frames.state(ctx)

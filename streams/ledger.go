@@ -70,8 +70,13 @@ func (s *Store) Ledger(ctx context.Context, tenant, headPath string) (*Ledger, e
 	if err := l.Check(ctx, saved); err != nil {
 		return nil, fmt.Errorf("%w (compared with the head in %s)", err, headPath)
 	}
+	if headPath != "" {
+		if err := l.checkNoneLost(s.dir); err != nil {
+			return nil, err
+		}
+	}
 	config = permanent(BlobStream(tenant), BlobPrefix(tenant)+">", "Amends blobs, in chunks by SHA-256")
-	_, clustered := js.(replicated)
+	clustered := onCluster(js)
 	config.AllowDirect = !clustered // chunks then come as they are, and not as base64 in JSON; but a replica that is behind could answer
 	if l.blobs, err = openSource(ctx, js, config, true); err != nil {
 		return nil, err

@@ -100,6 +100,11 @@ func (s retryingStream) GetLastMsgForSubject(ctx context.Context, subject string
 	})
 }
 
+func onCluster(js jetstream.JetStream) bool {
+	_, ok := js.(replicated)
+	return ok
+}
+
 // retry repeats a request of a stream that is safe to repeat until it is answered, for requestTimeout at most.
 func retry[T any](ctx context.Context, js jetstream.JetStream, stream string, call func(context.Context) (T, error)) (T, error) {
 	cluster, _ := js.(replicated)

@@ -113,7 +113,7 @@ type cursor struct {
 
 // run delivers each message once and in order. An error from each comes back as it is.
 func (c *cursor) run(ctx context.Context) error {
-	if _, onCluster := c.js.(replicated); onCluster {
+	if onCluster(c.js) {
 		return c.fetch(ctx)
 	}
 	for pause := resendPauseMin; c.next <= c.last; pause = min(2*pause, resendPauseMax) {
