@@ -55,24 +55,6 @@ func (d *disk) apply(ctx context.Context, p *plan) error {
 	return nil
 }
 
-// checkClosed keeps a file from being replaced or deleted under a program that would go on writing to the old one.
-func (d *disk) checkClosed(p *plan) error {
-	for _, r := range p.renames {
-		dropped := r.to
-		if slices.Contains(p.trash, r.to) {
-			dropped = r.from
-		} else if !r.replace {
-			continue
-		}
-		for path, e := range p.before.tree(dropped) {
-			if e.is(kindFile) && d.hasWriter(path) {
-				return fmt.Errorf("a program has %q open for writing, and what it writes next would be lost; have it close the file", path)
-			}
-		}
-	}
-	return nil
-}
-
 // verify checks that the subjects are as in the before-image.
 func (d *disk) verify(ctx context.Context, p *plan) error {
 	for _, path := range p.subjects() {

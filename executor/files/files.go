@@ -193,7 +193,7 @@ func (f *folder) Call(ctx context.Context, r target.Request) target.Outcome {
 		}
 		p, err := f.plan(r)
 		if err == nil && !r.Force {
-			err = d.checkClosed(p)
+			err = d.checkClosed(ctx, p)
 		}
 		if err == nil {
 			err = d.apply(ctx, p)
