@@ -16,18 +16,17 @@ import (
 func (t *Tenant) consume(after events.Head) {
 	d := env{t}
 	consumers := consumer.Set{executor.New(d), compensator.New(d), reconciler.New(d)}
-	var reached []*atomic.Uint64
+	reached := new(atomic.Uint64)
+	reached.Store(after.Position)
 	for i, c := range consumers {
 		consumers[i].Perform = t.contained(t.monitor.watched(t.targets.holding(c.Perform)))
-		reached = append(reached, t.monitor.follower(c.Name, after.Position))
+		t.monitor.reached.Store(c.Name, reached)
 	}
 	follow := func(ctx context.Context, each func(streams.Batch) error) error {
 		return t.ledger.Follow(ctx, "consumers", after, func(b streams.Batch) error {
 			t.writer.Heard(b.Head.Position)
 			err := each(b)
-			for _, position := range reached {
-				position.Store(b.Head.Position)
-			}
+			reached.Store(b.Head.Position)
 			t.monitor.spans.Durable(b.Head.Position)
 			return err
 		})

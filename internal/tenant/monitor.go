@@ -70,14 +70,6 @@ func (m *monitor) watched(perform func(context.Context, rules.Job) rules.Command
 	}
 }
 
-// follower returns where a consumer that starts at a position notes its progress.
-func (m *monitor) follower(name string, position uint64) *atomic.Uint64 {
-	reached := new(atomic.Uint64)
-	reached.Store(position)
-	m.reached.Store(name, reached)
-	return reached
-}
-
 // Measure returns the tenant's metrics. A lag that cannot be learnt in time is left out.
 func (t *Tenant) Measure(ctx context.Context) metrics.Reading {
 	r := metrics.Reading{Tenant: t.Name(), Counters: t.monitor.counters, Up: t.unwritable() == nil}

@@ -101,6 +101,18 @@ func hasReads(c *catalog.Capability) bool { return c.Traits().ReadsState || len(
 // policyReads reports whether the policy reads anything to judge a step.
 func (s *State) policyReads(in *Intent, op string) bool { return len(s.terms(in).PolicyReads(op)) > 0 }
 
+// keepReadings returns the policy's readings for the current step: fresh ones, or else those of its first attempt.
+// They are kept in memory only. A step that is sent again after a restart has passed the rules that needed them.
+func (in *Intent) keepReadings(fresh authority.Readings) authority.Readings {
+	if fresh != nil {
+		if in.readings == nil {
+			in.readings = map[int]authority.Readings{}
+		}
+		in.readings[in.At.Step] = fresh
+	}
+	return in.readings[in.At.Step]
+}
+
 // gate checks again what was checked at authorization, and may have changed since.
 func (m *Machine) gate(in *Intent, now events.Time) (tr transition, barred bool) {
 	if tr, barred := m.permitted(in, now); barred {

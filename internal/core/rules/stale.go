@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	"example.com/amends/events"
-	"example.com/amends/internal/core/authority"
 	"example.com/amends/internal/target"
 )
 
@@ -58,18 +57,6 @@ func (in *Intent) keepCondition(key string, c condition) {
 		in.conditions = map[string]condition{}
 	}
 	in.conditions[key] = c
-}
-
-// keepReadings returns the policy's readings for the current step: fresh ones, or else those of its first attempt.
-// They too are kept in memory only. A step that is sent again after a restart has passed the rules that needed them.
-func (in *Intent) keepReadings(fresh authority.Readings) authority.Readings {
-	if fresh != nil {
-		if in.readings == nil {
-			in.readings = map[int]authority.Readings{}
-		}
-		in.readings[in.At.Step] = fresh
-	}
-	return in.readings[in.At.Step]
 }
 
 func (in *Intent) conditionOf(key string, attempt int) target.Condition {
