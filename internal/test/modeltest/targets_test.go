@@ -262,7 +262,7 @@ type wrapped struct {
 
 var (
 	backoffLine    = regexp.MustCompile(`backoff: \{.*\}`)
-	capabilityLine = regexp.MustCompile(`(?m)^  filesystem\.\w+:( &\w+)?\n`)
+	capabilityLine = regexp.MustCompile(`(?m)^  "?filesystem\.\w+"?:( &\w+)?\n`)
 	commandLine    = regexp.MustCompile(`(?m)^    command: .*`)
 )
 
@@ -276,6 +276,9 @@ func newWrapped(r *rig.Rig) target {
 	config = commandLine.ReplaceAllLiteralString(config, "    command: "+string(command))
 	config, _, _ = strings.Cut(config, "\nagents:")
 	config = capabilityLine.ReplaceAllString(config, "$0    "+shortTimeout+"\n    settle: 10ms\n")
+	if !strings.Contains(config, shortTimeout) { // each lost reply would then fence its path for 40 s
+		r.T.Fatalf("the catalog's capabilities were not found in:\n%s", config)
+	}
 	r.Write("amends.yaml", backoffLine.ReplaceAllString(config, quickBackoff)+"\n"+rig.Everything)
 	return w
 }

@@ -300,10 +300,14 @@ capabilities:
         when: "ON_DISK && before.top != null"
         call: {tool: amends/disk, args: {describe: ["${{ before.top }}"]}}
     retry: safe
+    # It names the folders that the call makes. So after a lost reply they are not taken for someone else's, and all else in them is.
+    ensure: >-
+      before.top == null || lists.range(size(before.path.split('/')) - 1).map(i, before.path.split('/').slice(0, i + 2).join('/'))
+      .all(folder, size(folder) < size(before.top) || (ON_DISK ? after.disk : after.tree)[?folder].orValue(null) != null)
     inverse:
       when: >-
         before.top == null ||
-        (ON_DISK ? before.disk : before.tree)[before.top] == null && !(before.trash + '/').startsWith(before.top + '/')
+        [ON_DISK ? before.disk : before.tree].all(found, found.all(path, found[path] == null)) && !(before.trash + '/').startsWith(before.top + '/')
       restores: before.top == null
       calls:
         - op: open_trash
