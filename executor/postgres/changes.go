@@ -223,7 +223,7 @@ func readPage(c target.Change, fields []string, edits []edit) error {
 		if page == nil {
 			continue
 		}
-		_, rows := rowset.Rows(page)
+		_, rows := rowset.Rows(page, c.Rows)
 		if len(rows) != c.Rows {
 			return target.Failf("invalid", "a page of the rows of %s is damaged", c.Resource)
 		}

@@ -92,8 +92,8 @@ func Page(key []string, rows [][]byte, secret []string) []byte {
 	return append(page, '}')
 }
 
-// Rows returns the key's columns and the rows of one side of a page, with their secrets if those are at hand.
-func Rows(page []byte) (key []string, rows [][]byte) {
+// Rows returns the key's columns and the rows of one side of a page, with their secrets if those are at hand. count is how many it should have.
+func Rows(page []byte, count int) (key []string, rows [][]byte) {
 	var hidden [][]byte
 	r := userjson.Reader(page)
 	if !r.Enter('{') {
@@ -104,6 +104,7 @@ func Rows(page []byte) (key []string, rows [][]byte) {
 		case string(name) == `"key"`:
 			_ = json.Unmarshal(r.Next(), &key) // the rows can be shown without
 		case string(name) == `"rows"` && r.Enter('['):
+			rows = make([][]byte, 0, min(count, len(page)))
 			for row := r.Next(); row != nil; row = r.Next() {
 				rows = append(rows, row)
 			}
@@ -148,8 +149,8 @@ func Decode(name string, rows int, before, after []byte) []Row {
 	if rows == 0 {
 		return []Row{{Table: segments[1], Key: segments[2:], Before: before, After: after}}
 	}
-	key, found := Rows(before)
-	keyAfter, left := Rows(after)
+	key, found := Rows(before, rows)
+	keyAfter, left := Rows(after, rows)
 	if key == nil {
 		key = keyAfter
 	}

@@ -1,6 +1,9 @@
 package vault
 
-import "sync"
+import (
+	"bytes"
+	"sync"
+)
 
 // cacheBytesMax bounds the blobs kept in memory, apart from the newest.
 const cacheBytesMax = 32 << 20
@@ -17,6 +20,19 @@ func (c *cache) get(digest string) []byte {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.data[digest]
+}
+
+// digestOf returns that of the kept blob with these bytes, or "". The undo of a DELETE stores the pages that
+// it has just read, and to hash them and compare them with the stream took a twentieth of its time.
+func (c *cache) digestOf(data []byte) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for digest, kept := range c.data {
+		if bytes.Equal(kept, data) {
+			return digest
+		}
+	}
+	return ""
 }
 
 func (c *cache) put(digest string, data []byte) {

@@ -102,6 +102,9 @@ func (v *Vault) spillAfter(data, earlier []byte) (inline []byte, _ *events.Blob,
 	if len(data) <= InlineBytesMax {
 		return data, nil, nil
 	}
+	if digest := v.recent.digestOf(data); digest != "" {
+		return nil, &events.Blob{Digest: digest, Size: len(data)}, nil
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), blobTimeout)
 	defer cancel()
 	blob, err := v.blobs.PutVersion(ctx, data, earlier)
