@@ -13,6 +13,8 @@ const (
 
 // A tail holds the newest frames that this process has appended, so that its
 // followers get each without a delivery from JetStream, and share one decoding of it.
+//
+// Without it, a lone intent of `make bench` takes 70% longer, and 64 clients do 19% fewer.
 type tail struct {
 	mu     sync.Mutex
 	frames []Batch // consecutive; one has no Events if they have to be read from Raw

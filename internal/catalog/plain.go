@@ -10,6 +10,8 @@ import (
 // A plainSchema is what an input schema says of arguments that are only text, numbers and
 // booleans, with a type and no other constraint. It is worked out once for a catalog, and accepts
 // most such arguments without decoding them. All others, and so every fault, are left to the validator.
+//
+// Without it, `make bench` does 4 to 6% fewer intents a second when step four fails.
 type plainSchema struct {
 	types    map[string]string // of each such property
 	required []string

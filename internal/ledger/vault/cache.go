@@ -23,7 +23,7 @@ func (c *cache) get(digest string) []byte {
 }
 
 // digestOf returns that of the kept blob with these bytes, or "". The undo of a DELETE stores the pages that
-// it has just read, and to hash them and compare them with the stream took a twentieth of its time.
+// it has just read, and to hash them and compare them with the stream takes about a twentieth of its time.
 func (c *cache) digestOf(data []byte) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
