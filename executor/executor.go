@@ -128,7 +128,7 @@ func (x executor) fill(ctx context.Context, job rules.Job, store *target.Scratch
 			return err
 		}
 	}
-	if job.Call.Attempts == 0 || job.Reread {
+	if r.InDoubt = job.Reread && job.At.InDoubt; job.Call.Attempts == 0 || job.Reread {
 		if report.Reading, err = t.Read(ctx, r); err != nil {
 			return err
 		}
@@ -141,7 +141,7 @@ func (x executor) fill(ctx context.Context, job rules.Job, store *target.Scratch
 	}
 	if job.Call.Attempts > 0 { // the prior state is frozen
 		report.Stale = job.Reread && !job.At.InDoubt && declared.Stale(r, report.Reading)
-		if job.Reread && job.At.InDoubt && declared.OthersWrote(r, report.Reading.State, false) {
+		if r.InDoubt && declared.OthersWrote(r, report.Reading.State, false) {
 			report.Conflicts = []events.Conflict{{
 				Resource: append(slices.Clone(job.Call.Resources), r.Capability.Target.Name)[0],
 				Note:     "it now has a value that the step neither found nor sent, which may be someone else's",

@@ -66,6 +66,8 @@ type Request struct {
 
 	// Rehearse lets Read make the call and roll it back, to show what it would change.
 	Rehearse bool
+	// InDoubt says that an attempt may have applied, so Read looks where it did before that, as after a call.
+	InDoubt bool
 
 	Caller    Caller
 	Condition Condition

@@ -16,7 +16,7 @@ import (
 )
 
 func (d *declared) Read(ctx context.Context, r target.Request) (target.Reading, error) {
-	return d.readAll(withPurpose(ctx, r, false), r, r.Result != nil)
+	return d.readAll(withPurpose(ctx, r, false), r, r.Result != nil || r.InDoubt)
 }
 
 // readAll runs the reads in order. After the call, before stays as recorded, so
@@ -34,7 +34,7 @@ func (d *declared) readAll(ctx context.Context, r target.Request, called bool) (
 			r.Before = userjson.Object(state...)
 		}
 		value := null()
-		switch wanted, err := wants(read, r.Scope, called); {
+		switch wanted, err := wants(read, r.Scope, called && !r.InDoubt); {
 		case err != nil:
 			return reading, d.failure(codeExpression, "read "+read.Name, err)
 		case called && read.Once:

@@ -1,6 +1,8 @@
 package modeltest
 
 import (
+	"os"
+	"strings"
 	"testing"
 
 	"example.com/amends/client"
@@ -13,28 +15,40 @@ func TestFoldersAreToldFromAnOutsidersFileAfterALostReply(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, rig.Options{})
 	at := newWrapped(r).(*wrapped)
+	r.Write("amends.yaml", strings.Replace(string(expect.Must(os.ReadFile(r.Path("amends.yaml")))), "tries: 12", "tries: 1000", 1)) // so that it outlasts each outage
 	r.Serve()
 	agent := r.Agent()
-	makeFolders := func(place string, meanwhile world) client.UndoRequest {
+	makeFolders := func(place, as string, meanwhile func()) *client.Receipt {
 		at.enter(place)
 		var made *client.Receipt
 		at.lose(loss{landed: true, outage: true}, func() {
 			made = expect.Must(agent.Submit(t.Context(), client.Intent{Steps: []client.Step{at.step(op{kind: "mkdir", path: "d/s"})}, Wait: client.Wait(0)}))
 		})
 		rig.Eventually(t, "the folders", func() bool { return at.down() && at.read()["d/s"] == folder })
-		at.write("d/s/theirs", meanwhile)
-		rig.Eventually(t, "a person's word to be taken", func() bool {
-			return expect.ErrOf(r.Operator.Resolve(t.Context(), client.ResolveRequest{Intent: made.ID, As: "applied", Wait: client.Wait(0)})) == nil
-		})
+		meanwhile()
+		resolve := func(as string) error {
+			return expect.ErrOf(r.Operator.Resolve(t.Context(), client.ResolveRequest{Intent: made.ID, As: as, Wait: client.Wait(0)}))
+		}
+		if as != "" {
+			rig.Eventually(t, "a person's word to be taken", func() bool { return resolve(as) == nil })
+		}
 		at.mend()
-		rig.Eventually(t, "the read after the call", func() bool {
-			_, _ = r.Operator.Resolve(t.Context(), client.ResolveRequest{Intent: made.ID, As: "retry", Wait: client.Wait(0)}) // if its tries ran out
-			return expect.Must(r.Operator.Show(t.Context(), client.ShowRequest{Intent: made.ID})).State == client.StateCommitted
+		rig.Eventually(t, "the intent to stand still", func() bool {
+			made = expect.Must(r.Operator.Show(t.Context(), client.ShowRequest{Intent: made.ID}))
+			return made.Final() || made.NeedsPerson
 		})
-		return client.UndoRequest{Intent: made.ID}
+		return made
 	}
-	r.Undo(client.StateCommitted, makeFolders("alone", nil))
-	expect.Equal(t, "what is left", at.read(), world{})
-	r.Undo(client.StateRefused, makeFolders("shared", world{"d/s/theirs": "text"}))
+	for _, as := range []string{"", "applied"} {
+		r.Undo(client.StateCommitted, client.UndoRequest{Intent: makeFolders("alone-"+as, as, func() {}).ID})
+		expect.Equal(t, "what is left", at.read(), world{})
+	}
+
+	made := makeFolders("shared", "applied", func() { at.write("d/s/theirs", world{"d/s/theirs": "text"}) })
+	r.Undo(client.StateRefused, client.UndoRequest{Intent: made.ID})
 	expect.Same(t, at.read()["d/s/theirs"], "text")
+
+	made = makeFolders("replaced", "applied", func() { at.write("d/s", nil); at.write("d/s", world{"d/s": "text"}) })
+	expect.Same(t, made.State, client.StateStuck)
+	expect.Same(t, at.read()["d/s"], "text")
 }

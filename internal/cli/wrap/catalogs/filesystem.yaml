@@ -160,7 +160,7 @@ capabilities:
         reply.status == 200 ? before.file != args.content && reply.body.structuredContent.content == before.file
         : before.info == null && reply.body.startsWith('ENOENT:')
       result: *confirmed
-    inverse:
+    inverse: &write_inverse
       when: >-
         before.info == null && (!ON_DISK || before.disk[before.path] == null) ||
         before.file != null && before.permissions in [null, '644'] &&
@@ -168,13 +168,16 @@ capabilities:
         !json.encode(before.disk).contains('; it has other links')
       restores: before.info != null
       calls:
-        - op: write_back
+        - &old_text
+          op: write_back
           each: "before.info != null ? [1] : []"
           args: {path: "${{ before.path }}", content: "${{ before.file }}"}
-        - op: open_trash
+        - &trash_folders
+          op: open_trash
           each: "before.info == null ? ['', '/' + step.key] : []"
           args: {path: "${{ before.trash + item }}"}
-        - op: move_back
+        - &to_trash
+          op: move_back
           each: "before.info == null ? [1] : []"
           args:
             source: ${{ before.path }}
@@ -296,14 +299,17 @@ capabilities:
           reply.status != 200 ? {before.top: null} : json('{' + ([before.top] +
           reply.body.structuredContent.content.split('\n').filter(path, path.startsWith(before.top + '/')))
           .map(path, json.encode(path) + ':true').join(',') + '}')
+      - {<<: *info, name: deepest, when: "!ON_DISK && before.top != null", call: {tool: get_file_info, args: {path: "${{ before.path }}"}}}
       - <<: *on_disk
         when: "ON_DISK && before.top != null"
         call: {tool: amends/disk, args: {describe: ["${{ before.top }}"]}}
     retry: safe
     # It names the folders that the call makes. So after a lost reply they are not taken for someone else's, and all else in them is.
+    # A search lists a name that has a line break as two.
     ensure: >-
-      before.top == null || lists.range(size(before.path.split('/')) - 1).map(i, before.path.split('/').slice(0, i + 2).join('/'))
-      .all(folder, size(folder) < size(before.top) || (ON_DISK ? after.disk : after.tree)[?folder].orValue(null) != null)
+      before.top == null || (ON_DISK || after.deepest != null && after.deepest.directory) &&
+      lists.range(size(before.path.split('/')) - 1).map(i, before.path.split('/').slice(0, i + 2).join('/')).all(folder, size(folder) < size(before.top) ||
+      (ON_DISK ? after.disk[?folder].orValue('') == 'a folder' : folder in after.tree && after.tree[folder] != null || folder.contains('\n')))
     inverse:
       when: >-
         before.top == null ||
@@ -335,6 +341,10 @@ capabilities:
       - *read_old
       - *read_permissions
       - *read_disk
+    # A forced undo may find its text there already. It has then changed nothing, and stands in nobody's way.
+    inverse:
+      <<: *write_inverse
+      calls: [{<<: *old_text, each: "before.info != null && before.file != args.content ? [1] : []"}, *trash_folders, *to_trash]
 
   move_back:
     <<: *move_file

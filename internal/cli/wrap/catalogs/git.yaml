@@ -294,6 +294,7 @@ capabilities:
     reads: [*branch, *tree, *head]
     call: {tool: git_checkout}
     retry: safe
+    ensure: after.head.branch in [args.target, 'refs/heads/' + args.target]
     inverse: [{op: switch_back, args: *switch_back}]
 
   rename_back:

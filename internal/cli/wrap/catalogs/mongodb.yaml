@@ -309,6 +309,7 @@ capabilities:
     reads: [*by_ids]
     call: {tool: delete-many, args: {<<: *here, filter: {_id: {$in: "${{ args.ids }}"}}}}
     retry: safe
+    ensure: after.documents == null || size(after.documents) == 0
     inverse: {restores: "false", calls: [*put_back]}
 
   drop_new:

@@ -216,6 +216,7 @@ capabilities:
     reads: [*notes]
     call: {tool: obsidian_edit_note}
     retry: safe
+    ensure: after.notes.all(n, n != null && n.etag == sha256(args.content))
     inverse: [{<<: *write_back, each: "before.notes.filter(n, n != null && n.text != null)"}]
 
   put_back:
