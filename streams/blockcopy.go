@@ -94,13 +94,12 @@ func unfinished(data []byte, sound int, h hash.Hash) bool {
 // lostSuffix marks the copy of a block from which JetStream has dropped frames that were once whole.
 const lostSuffix = ".lost"
 
-// checkNoneLost fails while there is such a copy. The saved head may be too old to show those frames.
-func (l *Ledger) checkNoneLost(dir string) error {
-	folder := filepath.Join(damagedDir(dir), l.frames.name)
-	copies, err := os.ReadDir(folder)
+// CheckNoneLost fails while there is such a copy. The saved head may be too old to show those frames.
+func (l *Ledger) CheckNoneLost() error {
+	copies, err := os.ReadDir(l.copies)
 	for _, c := range copies {
 		if strings.HasSuffix(c.Name(), lostSuffix) {
-			return damaged(l.frames.CachedInfo().State.LastSeq+1, "is corrupt, and was dropped with any after it; to go on without them, move %s away", filepath.Join(folder, c.Name()))
+			return damaged(l.frames.CachedInfo().State.LastSeq+1, "is corrupt, and was dropped with any after it; to go on without them, move %s away", filepath.Join(l.copies, c.Name()))
 		}
 	}
 	if errors.Is(err, fs.ErrNotExist) {

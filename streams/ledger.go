@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -30,6 +31,7 @@ type Ledger struct {
 	blobs       source
 	head        *headFile
 	checkBlocks func(from uint64) error // says whether the store can safely be asked for those frames
+	copies      string                  // the folder of its damaged blocks
 	log         zerolog.Logger
 
 	disk                  *disk
@@ -57,7 +59,7 @@ func (s *Store) Ledger(ctx context.Context, tenant, headPath string) (*Ledger, e
 	js := s.ledgers
 	l := &Ledger{
 		js: js, tenant: tenant, subject: LedgerSubject(tenant), checkBlocks: newBlockChecker(s.dir, LedgerStream(tenant), s.log).from, log: s.log,
-		disk: s.disk, writeError: s.writeError, waitMax: storageWaitMax, tail: newTail(),
+		disk: s.disk, writeError: s.writeError, waitMax: storageWaitMax, tail: newTail(), copies: filepath.Join(damagedDir(s.dir), LedgerStream(tenant)),
 	}
 	config := permanent(LedgerStream(tenant), l.subject, "Amends commit log: hash-chained msgpack frames")
 	config.Compression = compression(js)
@@ -71,7 +73,7 @@ func (s *Store) Ledger(ctx context.Context, tenant, headPath string) (*Ledger, e
 		return nil, fmt.Errorf("%w (compared with the head in %s)", err, headPath)
 	}
 	if headPath != "" {
-		if err := l.checkNoneLost(s.dir); err != nil {
+		if err := l.CheckNoneLost(); err != nil {
 			return nil, err
 		}
 	}

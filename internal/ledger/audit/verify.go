@@ -122,6 +122,8 @@ func (v *verifier) read(ctx context.Context) error {
 	if v.saved.Seq > r.Head.Seq {
 		r.add(Fault{Part: PartLedger, Frame: r.Head.Seq + 1, Next: nextRestore,
 			Message: fmt.Sprintf("frame %d is missing: the ledger ends at frame %d, and its saved head is frame %d", r.Head.Seq+1, r.Head.Seq, v.saved.Seq)})
+	} else if err := v.ledger.CheckNoneLost(); err != nil {
+		return v.ledgerFault(r.Head.Seq+1, err)
 	}
 	r.passed(PartLedger, "%d events in %d frames, the last with the hash %s", r.Head.Position, r.Head.Seq, r.Head.Hash)
 	r.passed(PartBlobs, "%d read", v.blobs)

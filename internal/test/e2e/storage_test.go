@@ -73,6 +73,26 @@ func flipInFrame(r *rig.Rig, frame int) {
 	r.Check(os.WriteFile(path, block, 0o600))
 }
 
+func TestDamageBeyondTheSavedHeadIsFoundAfterACrash(t *testing.T) {
+	t.Parallel()
+	r := rig.Start(t, rig.Options{})
+	r.Stop()
+	earlier, err := os.ReadFile(r.Path("data/tenants/default/head"))
+	r.Check(err)
+	r.Serve()
+	r.Agent().Do(client.StateCommitted, put("orders", "1", `{}`))
+	r.Kill()
+	r.Write("data/tenants/default/head", string(earlier))
+	_, _, starts := storedFrames(r)
+	flipInFrame(r, len(starts)-1)
+	out, _, code := r.Run("verify")
+	equal(t, "the exit code of verify", code, 1)
+	contains(t, "what it says", out, fmt.Sprintf("frame %d is corrupt", len(starts)-1))
+	_, stderr, code := r.Run("serve", "--http", "127.0.0.1:0", "--nats-listen", "127.0.0.1:0")
+	equal(t, "the exit code of serve", code, 1)
+	contains(t, "its fault", stderr, ".lost away")
+}
+
 func TestADamagedLedgerStopsItsTenantAlone(t *testing.T) {
 	t.Parallel()
 	// Each harm returns the frame that has to be named.
