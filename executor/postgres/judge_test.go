@@ -160,6 +160,8 @@ func TestAShortSecretNumberMustBeAParam(t *testing.T) {
 	equal(t, "the rows", s.SQL(`SELECT id, pin FROM doors`), "1|42")
 	agent.Do(client.StateCommitted, sqlStep(`INSERT INTO doors VALUES (3000, 731)`))
 	agent.Do(client.StateCommitted, sqlStep(`SELECT count(1) FROM doors WHERE pin BETWEEN 732 AND 733 AND id >= 5 LIMIT 10`))
+	agent.Do(client.StateCommitted, sqlStep(`SELECT id + 1, pin FROM doors WHERE id IN (1, 2)`),
+		sqlStep(`SELECT CAST(id AS numeric(10, 2)) AS n, id FROM doors WHERE pin IN (731) ORDER BY 1, 2`))
 	export := r.MustRun("export")
 	contains(t, "the export", export, "= 5 LIMIT 10")
 	for _, secret := range []string{", 731)", "pin = 42", "(2, -7)", "SELECT 43", "2, 44", "IN (45)", "= 46", "BETWEEN 732", "AND 733"} {

@@ -43,7 +43,11 @@ func TestTheValuesOfAColumnAreFoundOrNotVouchedFor(t *testing.T) {
 		`INSERT INTO orders VALUES ('a')`:                                                                   "",
 		`INSERT INTO s.users AS u (name, pw) VALUES (f('a', 'b'), 'c'), ('d', 'e') ON CONFLICT (name) DO UPDATE SET pw = excluded.pw, name = 'f'`: "c e",
 		`MERGE INTO users USING t ON true WHEN NOT MATCHED THEN INSERT (name, pw) VALUES ('a', 'b')`:                                              "b",
+		`SELECT name, u.pw FROM users u WHERE name IN ('a') GROUP BY pw, name ORDER BY pw DESC`:                                                   "",
+		`UPDATE users SET name = 'a' RETURNING pw`:                                                                                                "",
 
+		`SELECT pw FROM users INTERSECT SELECT 'a'`:                                  "any",
+		`SELECT 1 FROM users WHERE (name, pw, 1) = ('a', 'b', 1)`:                    "any",
 		`INSERT INTO users VALUES ('a')`:                                             "any",
 		`INSERT INTO users (SELECT 'a')`:                                             "any",
 		`INSERT INTO users (pw) SELECT 'a'`:                                          "any",

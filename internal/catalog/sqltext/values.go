@@ -3,17 +3,23 @@ package sqltext
 import "slices"
 
 // ValuesOf returns which tokens make up the values that a statement puts into some columns, or compares with them.
-// It knows COLUMN = VALUE, COLUMN IS, and an INSERT that lists its columns. With any other use of such a column, or
-// an INSERT into one of their tables that lists none, it is not ok: then any of the statement's values may go there.
+// It knows COLUMN = VALUE, COLUMN IS, a column that is only listed, and an INSERT that lists its columns. With any other use
+// of such a column, or an INSERT into one of their tables that lists none, it is not ok: then any of the statement's values may go there.
 func (s Statement) ValuesOf(isTable, isColumn func(name string) bool) (values map[int]bool, ok bool) {
 	v := placing{s, isTable, isColumn, map[int]bool{}, map[int]bool{}}
+	depth, combines := 0, s.Has("union", "intersect", "except")
 	for i, t := range s {
 		switch {
+		case t.Is("(", "["):
+			depth++
+		case t.Is(")", "]"):
+			depth--
 		case t.Is("insert"):
 			if !v.insert(i + 1) {
 				return v.values, false
 			}
 		case !t.IsName() || !isColumn(t.Text) || v.values[i] || v.listed[i] || s.At(i+1).Is("is"):
+		case depth == 0 && !combines && s.isItem(i):
 		case !s.At(i+1).Is("=") || !s.At(s.unqualified(i)-1).Is("set", ",", "where", "and", "or", "on"):
 			return v.values, false
 		case !v.value(i+2, s.until(i+2, ",", ";", "where", "from", "returning", "and", "or", "when", "then", "order", "limit")):
@@ -21,6 +27,12 @@ func (s Statement) ValuesOf(isTable, isColumn func(name string) bool) (values ma
 		}
 	}
 	return v.values, true
+}
+
+// isItem reports whether a name is all of an item of a select list, RETURNING, GROUP BY or ORDER BY.
+func (s Statement) isItem(i int) bool {
+	return s.At(s.unqualified(i)-1).Is("select", "distinct", "returning", "by", ",") &&
+		s.At(i+1).Is("", ";", ",", "from", "asc", "desc", "having", "order", "limit", "offset")
 }
 
 // IsNumber reports whether a token is a number that is a value: not that of a param, nor a size in a cast.
@@ -35,8 +47,13 @@ func (s Statement) IsNumber(i int) bool {
 
 // StandsApart reports whether a number is seen to be no value of some columns: it counts or orders rows, or is set against another column.
 func (s Statement) StandsApart(i int, isColumn func(name string) bool) bool {
-	lead := s.At(i - 1)
-	if lead.Is("limit", "offset", "first", "next", "by") || lead.Is("(") && s.At(i-2).Is("count") || lead.Is("select") && s.At(i-3).Is("exists") {
+	first := i // of a list of numbers
+	for s.At(first-1).Is(",") && s.IsNumber(first-2) {
+		first -= 2
+	}
+	switch lead := s.At(first - 1); {
+	case lead.Is("limit", "offset", "first", "next", "by"), lead.Is("select") && s.At(first-3).Is("exists"),
+		lead.Is("(") && s.At(first-2).Is("count", "numeric", "decimal", "varchar", "char"):
 		return true
 	}
 	name := i - 1
