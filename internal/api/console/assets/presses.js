@@ -66,8 +66,11 @@ document.addEventListener("submit", async (event) => {
 });
 
 addEventListener("DOMContentLoaded", holdAll);
-addEventListener("pageshow", () => {
-  for (const form of document.forms) form.ariaBusy = null;
-  shown = true;
-  holdAll();
-});
+// Safari has no second pageshow for a page that another has written in its place.
+for (const type of ["load", "pageshow"]) {
+  addEventListener(type, () => {
+    for (const form of document.forms) form.ariaBusy = null;
+    shown = true;
+    holdAll();
+  });
+}
