@@ -7,10 +7,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 )
 
-// listedPathsMax is how many paths one run of lsof is asked about.
-const listedPathsMax = 200
+const (
+	listedPathsMax = 500              // that one run of lsof is asked about
+	listingTimeout = 10 * time.Second // for all the runs, so that the call has time left
+)
 
 // checkClosed keeps a file from being replaced or deleted under a program that would go on writing to the old one.
 func (d *disk) checkClosed(ctx context.Context, p *plan) error {
@@ -33,6 +36,8 @@ func (d *disk) checkClosed(ctx context.Context, p *plan) error {
 			}
 		}
 	}
+	ctx, cancel := context.WithTimeout(ctx, listingTimeout)
+	defer cancel()
 	for paths := range slices.Chunk(unsure, listedPathsMax) {
 		if path := d.listedWriter(ctx, paths); path != "" {
 			return stillOpen(path)
