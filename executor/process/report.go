@@ -36,5 +36,5 @@ func OutcomeOf(r client.Report) target.Outcome {
 
 // Lost is the outcome of an attempt whose process has gone.
 func Lost() target.Outcome {
-	return target.Outcome{Error: &events.Failure{Code: "process_gone", Message: "its process went away while the function ran"}}
+	return target.Outcome{Error: &events.Failure{Code: "process_gone", Message: "its process went away before it had reported how the function ended"}}
 }

@@ -29,6 +29,7 @@ type connection struct {
 	access access
 
 	url, tenant string
+	consoleURL  string // if browsers need another
 	token       string
 	tokenFile   string // where the token was found, unless the user gave it
 	http        *http.Client
@@ -99,7 +100,10 @@ func (c *connection) route(ctx context.Context, method, path string) (io.ReadClo
 	if json.NewDecoder(io.LimitReader(response.Body, errorBytesMax)).Decode(&answer) != nil || answer.Error == nil {
 		return nil, fmt.Errorf("the answer, with status %d, is not from Amends; check the URL and any proxy", response.StatusCode)
 	}
-	answer.Error.Status = response.StatusCode
+	if answer.Error.Status = response.StatusCode; response.StatusCode == http.StatusConflict { // the faults of a config take lines of their own
+		answer.Error.Message = render.Lines(answer.Error.Message)
+		return nil, answer.Error
+	}
 	return nil, c.explain(answer.Error)
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -53,7 +54,7 @@ func (a *app) printConsoleLink(ctx context.Context) error {
 			return err
 		}
 		link := r.value
-		if link.URL = strings.TrimRight(c.url, "/") + link.URL; a.json {
+		if link.URL = strings.TrimRight(cmp.Or(c.consoleURL, c.url), "/") + link.URL; a.json {
 			a.printValue(link)
 			return nil
 		}

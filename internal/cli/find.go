@@ -132,7 +132,7 @@ func (c *connection) findByURL() error {
 }
 
 func (c *connection) useFolder(folder datadir.Folder, info datadir.Info) (err error) {
-	c.url, c.http = info.URL, httpClient(info.TLS())
+	c.url, c.consoleURL, c.http = info.URL, info.ConsoleURL, httpClient(info.TLS())
 	if c.token != "" {
 		return nil
 	}

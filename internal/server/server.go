@@ -239,7 +239,7 @@ func (s *Server) announce(cfg *config.Config, secure *tls.Config) (err error) {
 	case s.options.OnlyTenant == "":
 		info.URL, info.NATSURL, info.PID = s.URL(), s.NATSURL(), os.Getpid()
 		if secure != nil {
-			info.Certificate = events.Digest(secure.Certificates[0].Certificate[0])
+			info.Certificate, info.ConsoleURL = events.Digest(secure.Certificates[0].Certificate[0]), s.consoleURL()
 		}
 		s.announcement, err = s.folder.Announce(info)
 	case cfg != nil:

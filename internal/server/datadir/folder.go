@@ -48,6 +48,7 @@ type Info struct {
 	NATSURL     string `json:"nats_url,omitempty"`
 	PID         int    `json:"pid,omitempty"`
 	Certificate string `json:"certificate_sha256,omitempty"` // of the TLS certificate, in hex
+	ConsoleURL  string `json:"console_url,omitempty"`        // where a browser accepts that certificate
 	Config      string `json:"config,omitempty"`             // absolute; it outlasts the server
 	Data        string `json:"data"`                         // where the folder was at the time
 }
@@ -141,9 +142,17 @@ func (f Folder) Lock(ctx context.Context) (*flock.Flock, error) {
 	}
 }
 
+// ignoreFile keeps a folder's keys and tokens out of git.
+const ignoreFile = ".gitignore"
+
 func (f Folder) create() error {
 	if err := durable.MkdirAll(string(f), 0o700); err != nil {
 		return err
+	}
+	if entries, err := os.ReadDir(string(f)); err == nil && len(entries) == 0 { // one that has other files may be a project's own
+		if err := os.WriteFile(f.Path(ignoreFile), []byte("*\n"), 0o600); err != nil {
+			return err
+		}
 	}
 	info, err := os.Stat(string(f))
 	if err != nil || info.Mode().Perm() == 0o700 {

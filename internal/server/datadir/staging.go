@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 )
 
 // stagingDir, in a data folder, holds a restore until it is whole.
@@ -36,7 +37,7 @@ func (f Folder) checkEmpty() error {
 		return err
 	}
 	for _, entry := range entries {
-		if name := entry.Name(); name != "lock" && name != stagingDir && name != "lost+found" {
+		if name := entry.Name(); !slices.Contains([]string{"lock", stagingDir, ignoreFile, "lost+found"}, name) {
 			return fmt.Errorf("%s is not empty, and a restore overwrites nothing\nnext: name a new folder with --data, or move this one away", f)
 		}
 	}

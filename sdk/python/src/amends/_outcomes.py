@@ -13,8 +13,8 @@ FINAL = ("committed", "refused", "aborted", "compensated", "partial")
 ROLLED_BACK = ("refused", "aborted", "compensated")
 
 _NOT_PROOF = (
-    "An exception is not proof that nothing happened. Raise Rejected, or list the exception in `failed`, where the function "
-    'changed nothing; or give the tool a lookup, a read or retry="safe", so that Amends can find out.'
+    "If the function raised an exception, that is not proof that nothing happened. Raise Rejected, or list the exception in `failed`, "
+    'where the function changed nothing; or give the tool a lookup, a read or retry="safe", so that Amends can find out.'
 )
 
 
