@@ -79,14 +79,14 @@ func (u *undo) readBack(step, writes *part, last bool) (*part, error) {
 				u.overridden = append(u.overridden, name)
 			}
 			// The database may keep its bookkeeping, unless an update set that itself.
-			if !c.isTime() && !ignored || written && slices.Contains(e.fields, name) {
+			if !c.isTime() && !ignored || written && slices.Contains(e.fields(), name) {
 				if u.objections.add(s.at(name, lostAdvice)); !slices.Contains(u.lost, name) {
 					u.lost, u.lostIn = append(u.lost, name), writes.label
 				}
 			}
 		}
-		if made.add(found, s.now, func(name string) bool { return slices.Contains(e.fields, name) }); len(made.edits) > 0 && s.now != nil {
-			made.edits[len(made.edits)-1].place = final[i].place
+		if made.add(found, s.now, func(name string) bool { return slices.Contains(e.fields(), name) }); len(made.edits) > 0 && s.now != nil {
+			made.edits[len(made.edits)-1] = made.edits[len(made.edits)-1].at(final[i].place())
 		}
 	}
 	return made, nil
@@ -96,12 +96,12 @@ func (u *undo) readBack(step, writes *part, last bool) (*part, error) {
 func (u *undo) reread(writes *part) ([]edit, error) {
 	final, own := make([]edit, len(writes.edits)), map[string]bool{}
 	err := writes.locate(u.tx, false, func(i int, now row, place string) {
-		if final[i] = (edit{after: now.json(), place: place}); writes.edits[i].after != nil {
+		if final[i] = (edit{after: now.json()}).at(place); writes.edits[i].after != nil {
 			own[place] = true
 		}
 	})
 	for i, e := range writes.edits {
-		if e.after == nil && own[final[i].place] { // another has an equal key
+		if e.after == nil && own[final[i].place()] { // another has an equal key
 			final[i] = edit{}
 		}
 	}
@@ -159,9 +159,9 @@ func (u *undo) replay() error {
 		for _, e := range slices.Backward(p.edits) {
 			found, now := e.rows()
 			if found != nil && now != nil {
-				found = p.stored(found.only(e.fields))
+				found = p.stored(found.only(e.fields()))
 			}
-			again.edits = append(again.edits, edit{before: now.json(), after: found.json(), place: e.place})
+			again.edits = append(again.edits, edit{before: now.json(), after: found.json()}.at(e.place()))
 		}
 		redo = append(redo, again)
 	}

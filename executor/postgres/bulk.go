@@ -103,7 +103,7 @@ func (t *table) identify(e edit) row {
 	if len(t.key) > 0 {
 		return t.appendKey(nil, e.before)
 	}
-	oid, tid, _ := strings.Cut(e.place, " ")
+	oid, tid, _ := strings.Cut(e.place(), " ")
 	return row{{Name: "tableoid", Value: []byte(oid)}, {Name: "ctid", Value: userjson.String(tid)}}
 }
 
@@ -295,7 +295,7 @@ func (p *part) replacing() *part {
 	for _, e := range p.edits {
 		if e.kind() == onUpdate {
 			_, after := e.rows()
-			split.edits, e = append(split.edits, edit{before: e.before, place: e.place}), edit{after: after.json()}
+			split.edits, e = append(split.edits, edit{before: e.before}.at(e.place())), edit{after: after.json()}
 		}
 		split.edits = append(split.edits, e)
 	}

@@ -26,6 +26,15 @@ const (
 	mark        = "amends.capture"
 )
 
+// PostgreSQL parses a trigger's condition anew for each statement of every client, and one that reads the mark slows pgbench by 6%.
+// So the triggers have the shortest condition that an ordinary role can make true for one transaction: that it holds
+// a snapshot of the statistics. Hardly any other writer does, and for those the function finds that there is no mark.
+const (
+	hasSnapshot = "pg_catalog.pg_stat_get_snapshot_timestamp() IS NOT NULL"
+	setMark     = "SET LOCAL " + mark + " = 'on'; SET LOCAL stats_fetch_consistency = snapshot; SELECT pg_catalog.pg_stat_get_db_xact_commit(0)"
+	clearMark   = "SET LOCAL " + mark + " = ''; SELECT pg_catalog.pg_stat_clear_snapshot()"
+)
+
 // Bounds of what one step may change.
 const (
 	rowsMax        = 250_000
@@ -54,17 +63,17 @@ type watch struct {
 func (tx *tx) watch() (w *watch, err error) {
 	w = &watch{tx: tx}
 	if w.start, err = tx.counts(); err == nil {
-		err = tx.run("SET LOCAL " + mark + " = 'on'")
+		err = tx.run(setMark)
 	}
 	return w, err
 }
 
 // stop takes the mark away, once the deferred triggers have run.
 func (w *watch) stop() error {
-	if err := w.run(fireDeferred); err != nil {
+	if err := w.run(fireDeferred + "; " + clearMark); err != nil {
 		return err
 	}
-	r, err := w.query(`SELECT set_config('` + mark + `', '', true), pg_catalog.to_regclass('` + catalog.ChangesTable + `')`)
+	r, err := w.query(`SELECT pg_catalog.to_regclass('` + catalog.ChangesTable + `')`)
 	if err == nil {
 		w.written, err = w.countsSince(w.start)
 	}
@@ -72,7 +81,7 @@ func (w *watch) stop() error {
 		return err
 	}
 	if w.written == nil {
-		w.log = string(r.rows[0][1])
+		w.log = string(r.rows[0][0])
 	}
 	for label, t := range w.written {
 		if t.name == steps || t.name == catalog.ChangesTable && t.rows() > t.inserted {

@@ -2,10 +2,12 @@ package postgres
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -25,11 +27,28 @@ const (
 	pageBytes    = 2<<20 - 8<<10 // so that its last row seldom needs one more chunk of a blob, and one more sync
 )
 
-// An edit is what became of one row. Its sides stay JSON until they are needed, since there may be very many.
+// An edit is what became of one row. There may be very many, so it is small, and its sides stay JSON until they are needed.
 type edit struct {
-	before, after []byte   // nil where the row does not exist. With both, after need only have the columns that differ
-	fields        []string // with both: the columns that are the step's own doing, and not the database's bookkeeping
-	place         string   // in an undo: where the row is now
+	before, after []byte  // nil where the row does not exist. With both, after need only have the columns that differ
+	detail        *detail // which edits share, so it is never changed
+}
+
+type detail struct {
+	fields []string // with both sides: the columns that are the step's own doing, and not the database's bookkeeping
+	place  string   // in an undo: where the row is now
+}
+
+func (e edit) fields() []string { return cmp.Or(e.detail, &detail{}).fields }
+func (e edit) place() string    { return cmp.Or(e.detail, &detail{}).place }
+
+func (e edit) owning(fields []string) edit {
+	e.detail = &detail{fields, e.place()}
+	return e
+}
+
+func (e edit) at(place string) edit {
+	e.detail = &detail{e.fields(), place}
+	return e
 }
 
 // rows returns both sides whole.
@@ -71,22 +90,25 @@ func (p *part) add(before, after row, owns func(column string) bool) {
 	e := edit{before: before.json()}
 	if before != nil && after != nil {
 		var differing row
+		var fields []string
 		for _, m := range after {
 			if !bytes.Equal(m.Value, before.get(m.Name)) {
 				differing = append(differing, m)
 				if c, _ := p.column(m.Name); !c.generated && owns(m.Name) {
-					e.fields = append(e.fields, m.Name)
+					fields = append(fields, m.Name)
 				}
 			}
 		}
 		if after = differing; after == nil {
 			return
 		}
-		if len(e.fields) == 0 && len(p.key) > 0 {
-			e.fields = names(p.key[:1]) // without any, the change would be of the whole row
+		if len(fields) == 0 && len(p.key) > 0 {
+			fields = names(p.key[:1]) // without any, the change would be of the whole row
 		}
-		if n := len(p.edits); n > 0 && slices.Equal(p.edits[n-1].fields, e.fields) {
-			e.fields = p.edits[n-1].fields
+		if n := len(p.edits); n > 0 && p.edits[n-1].place() == "" && slices.Equal(p.edits[n-1].fields(), fields) {
+			e.detail = p.edits[n-1].detail
+		} else {
+			e = e.owning(fields)
 		}
 	}
 	if e.after = after.json(); before != nil || after != nil {
@@ -138,7 +160,7 @@ func (p *part) changes(secret []string) (changes []target.Change, resources []st
 		if len(name) > resource.BytesMax {
 			return p.pages(secret), []string{p.prefix}
 		}
-		changes, resources = append(changes, target.Change{Resource: name, Before: e.before, After: after.json(), Fields: pointers(e.fields)}), append(resources, name)
+		changes, resources = append(changes, target.Change{Resource: name, Before: e.before, After: after.json(), Fields: pointers(e.fields())}), append(resources, name)
 	}
 	return changes, resources
 }
@@ -167,25 +189,33 @@ func (p *part) pages(secret []string) []target.Change {
 
 // page returns the edits of one kind as one change.
 func (p *part) page(kind int, edits []edit, secret []string) target.Change {
+	c := target.Change{Resource: p.prefix}
 	var fields []string
-	before, after := make([][]byte, 0, len(edits)), make([][]byte, 0, len(edits))
 	for _, e := range edits {
 		if e.kind() != kind {
 			continue
 		}
-		for _, name := range e.fields {
+		for _, name := range e.fields() {
 			if !slices.Contains(fields, name) {
 				fields = append(fields, name)
 			}
 		}
-		before, after = append(before, e.before), append(after, e.after)
+		c.Rows++
 	}
-	c := target.Change{Resource: p.prefix, Rows: len(before), Fields: pointers(fields)}
-	if kind != onInsert {
-		c.Before = rowset.Page(names(p.key), before, secret)
+	side := func(of func(edit) []byte) iter.Seq[[]byte] {
+		return func(yield func([]byte) bool) {
+			for _, e := range edits {
+				if e.kind() == kind && !yield(of(e)) {
+					return
+				}
+			}
+		}
+	}
+	if c.Fields = pointers(fields); kind != onInsert {
+		c.Before = rowset.Page(names(p.key), side(func(e edit) []byte { return e.before }), secret)
 	}
 	if kind != onDelete {
-		c.After = rowset.Page(names(p.key), after, secret)
+		c.After = rowset.Page(names(p.key), side(func(e edit) []byte { return e.after }), secret)
 	}
 	return c
 }
@@ -207,18 +237,18 @@ func editsOf(changes []target.Change) ([]edit, error) {
 		}
 		own := rest[:max(c.Rows, 1)]
 		if rest = rest[len(own):]; c.Rows > 0 {
-			pages.Go(func() error { return readPage(c, fields, own) })
+			pages.Go(func() error { return readPage(c, &detail{fields: fields}, own) })
 			continue
 		}
 		if fields == nil && c.Before != nil && c.After != nil {
 			fields = parseRow(c.After).names()
 		}
-		own[0] = edit{before: c.Before, after: c.After, fields: fields}
+		own[0] = edit{before: c.Before, after: c.After}.owning(fields)
 	}
 	return edits, pages.Wait()
 }
 
-func readPage(c target.Change, fields []string, edits []edit) error {
+func readPage(c target.Change, shared *detail, edits []edit) error {
 	for side, page := range [...][]byte{c.Before, c.After} {
 		if page == nil {
 			continue
@@ -228,7 +258,7 @@ func readPage(c target.Change, fields []string, edits []edit) error {
 			return target.Failf("invalid", "a page of the rows of %s is damaged", c.Resource)
 		}
 		for i, r := range rows {
-			*[...]*[]byte{&edits[i].before, &edits[i].after}[side], edits[i].fields = r, fields
+			*[...]*[]byte{&edits[i].before, &edits[i].after}[side], edits[i].detail = r, shared
 		}
 	}
 	return nil

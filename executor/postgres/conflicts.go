@@ -95,23 +95,21 @@ func (u *undo) compare(lock bool) error {
 		taken := map[int]edit{} // the keys of deleted rows that are in use
 		err = p.locate(u.tx, lock, func(i int, now row, place string) {
 			if p.edits[i].after == nil {
-				taken[i] = edit{after: now.json(), place: place}
+				taken[i] = edit{after: now.json()}.at(place)
 				return
 			}
-			seen[i], w.edits[i] = true, u.reverse(p, p.edits[i], now, defaults)
-			w.edits[i].place = place
+			seen[i], w.edits[i] = true, u.reverse(p, p.edits[i], now, defaults).at(place)
 		})
 		if err != nil {
 			return err
 		}
 		going := map[string]bool{} // such a row may be the step's own, whose key is equal but spelt otherwise
 		for i := 0; len(taken) > 0 && i < len(w.edits); i++ {
-			going[w.edits[i].place] = true
+			going[w.edits[i].place()] = true
 		}
 		for _, i := range slices.Sorted(maps.Keys(taken)) {
-			if !going[taken[i].place] {
-				seen[i], w.edits[i] = true, u.reverse(p, p.edits[i], parseRow(taken[i].after), nil)
-				w.edits[i].place = taken[i].place
+			if !going[taken[i].place()] {
+				seen[i], w.edits[i] = true, u.reverse(p, p.edits[i], parseRow(taken[i].after), nil).at(taken[i].place())
 			}
 		}
 		u.locking = nil
@@ -175,7 +173,7 @@ func (u *undo) reverse(p *part, e edit, now, defaults row) (w edit) {
 				continue
 			}
 			// What a trigger set along with the step goes back too, unless it has moved on since.
-			owned, moved := s.after == nil || slices.Contains(e.fields, m.Name), s.after != nil && !bytes.Equal(left, present)
+			owned, moved := s.after == nil || slices.Contains(e.fields(), m.Name), s.after != nil && !bytes.Equal(left, present)
 			if owned && moved {
 				u.conflicts.add(s.at(m.Name, ""))
 			}
@@ -186,8 +184,8 @@ func (u *undo) reverse(p *part, e edit, now, defaults row) (w edit) {
 		if values == nil {
 			return edit{}
 		}
-		if w = (edit{before: now.json(), after: values.json(), fields: e.fields}); s.after == nil {
-			w.fields = values.names()
+		if w = (edit{before: now.json(), after: values.json(), detail: e.detail}); s.after == nil {
+			w = w.owning(values.names())
 		}
 	}
 	for _, m := range values {

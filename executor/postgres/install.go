@@ -47,7 +47,9 @@ const captureSource = `
 DECLARE
   nested boolean; image pg_catalog.text; images pg_catalog.text[]; bytes int := 0;
 BEGIN
-  IF TG_LEVEL = 'ROW' THEN
+  IF pg_catalog.current_setting('` + mark + `', true) IS DISTINCT FROM 'on' THEN
+    RETURN NULL;
+  ELSIF TG_LEVEL = 'ROW' THEN
     INSERT INTO %[1]s (relation, before, after) VALUES (TG_RELID, OLD::pg_catalog.text, NEW::pg_catalog.text);
   ELSIF NOT EXISTS (SELECT FROM pg_catalog.pg_inherits WHERE inhparent = TG_RELID) THEN
     INSERT INTO %[1]s (relation, before) SELECT TG_RELID, (gone.*)::pg_catalog.text FROM gone LIMIT 1
@@ -73,8 +75,7 @@ END
 // triggersFor returns the SQL that has a table call the function.
 func triggersFor(t *table, function string) string {
 	create := func(name, writes, level string) string {
-		return fmt.Sprintf("CREATE OR REPLACE TRIGGER %s AFTER %s ON %s %s\n  WHEN (pg_catalog.current_setting('%s', true) <> '') EXECUTE FUNCTION %s;\n",
-			name, writes, t.quoted, level, mark, function)
+		return fmt.Sprintf("CREATE OR REPLACE TRIGGER %s AFTER %s ON %s %s\n  WHEN (%s) EXECUTE FUNCTION %s;\n", name, writes, t.quoted, level, hasSnapshot, function)
 	}
 	if t.Alone {
 		return create(captureName, "INSERT OR UPDATE", "FOR EACH ROW") + create(deletesName, "DELETE", "REFERENCING OLD TABLE AS gone FOR EACH STATEMENT")

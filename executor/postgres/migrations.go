@@ -189,7 +189,7 @@ func (u *undo) rename(p *part, e *edit, renamed map[string]string) {
 	before, after := e.rows()
 	for _, m := range before {
 		name, changed := renamed[m.Name]
-		if changed && name == "" && (after == nil && string(m.Value) != "null" || slices.Contains(e.fields, m.Name) && !bytes.Equal(m.Value, after.get(m.Name))) {
+		if changed && name == "" && (after == nil && string(m.Value) != "null" || slices.Contains(e.fields(), m.Name) && !bytes.Equal(m.Value, after.get(m.Name))) {
 			c := sighting{of: p.table, before: before, after: after}.at(m.Name, "the table no longer has this column; keep this step, or force the undo to do without it")
 			if c.Resource = p.resource(translate(before)); c.Resource == "" {
 				c.Resource = p.prefix
@@ -197,11 +197,11 @@ func (u *undo) rename(p *part, e *edit, renamed map[string]string) {
 			u.migrated.add(c)
 		}
 	}
-	fields := make(row, len(e.fields))
-	for i, name := range e.fields {
+	fields := make(row, len(e.fields()))
+	for i, name := range e.fields() {
 		fields[i].Name = name
 	}
-	e.before, e.after, e.fields = translate(before).json(), translate(after).json(), translate(fields).names()
+	*e = edit{before: translate(before).json(), after: translate(after).json()}.owning(translate(fields).names())
 }
 
 // convert gives the values that the undo needs of a column its new type, if they then read the same, or are the same numbers.

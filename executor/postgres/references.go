@@ -92,7 +92,7 @@ func (tx *tx) referrers(p *part, ref reference, parts []*part, visit func(child 
 	for _, other := range parts {
 		for _, e := range other.edits {
 			if other.oid == child.oid && sets(e, ref.Own) {
-				own[e.place] = true
+				own[e.place()] = true
 			}
 		}
 	}

@@ -318,3 +318,16 @@ func TestManyDeletedRowsComeBack(t *testing.T) {
 		})
 	}
 }
+
+func TestAnotherClientThatReadsTheStatisticsIsNotCaptured(t *testing.T) {
+	s := captured(t, "items", items)
+	s.SQL(`BEGIN; SET LOCAL stats_fetch_consistency = snapshot; TABLE pg_stat_user_tables; UPDATE items SET name = 'mate'; DELETE FROM items; COMMIT`)
+	equal(t, "the entries", s.SQL(`SELECT count(*) FROM amends_changes`), "0")
+}
+
+func TestATriggerThatReadsTheStatisticsLeavesTheCaptureOn(t *testing.T) {
+	s := captured(t, "items", items+`; CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql AS
+		'BEGIN PERFORM FROM pg_stat_user_tables; PERFORM 1 / 0; EXCEPTION WHEN division_by_zero THEN RETURN NEW; END';
+		CREATE TRIGGER look BEFORE UPDATE ON items FOR EACH ROW EXECUTE FUNCTION look()`)
+	equal(t, "the rows", at(s.run(`UPDATE items SET name = 'mate'`).Changes[0].After, "/name"), `"mate"`)
+}

@@ -9,6 +9,7 @@ package rowset
 import (
 	"bytes"
 	"encoding/json"
+	"iter"
 	"slices"
 
 	"example.com/amends/internal/base/userjson"
@@ -62,15 +63,16 @@ const SecretMember = "secret"
 const Hidden = `"[secret]"`
 
 // Page returns one side of a page.
-func Page(key []string, rows [][]byte, secret []string) []byte {
+func Page(key []string, rows iter.Seq[[]byte], secret []string) []byte {
 	var hidden [][]byte
 	size := 0
-	for _, row := range rows {
+	for row := range rows {
 		size += len(row) + 1
 	}
 	names, _ := json.Marshal(append([]string{}, key...)) // strings always encode
 	page := append(append(append(make([]byte, 0, size+len(names)+32), `{"key":`...), names...), `,"rows":[`...)
-	for i, row := range rows {
+	empty := len(page)
+	for row := range rows {
 		if len(secret) > 0 {
 			members, _ := userjson.Members(row)
 			var cut []userjson.Member
@@ -81,7 +83,7 @@ func Page(key []string, rows [][]byte, secret []string) []byte {
 			}
 			row, hidden = userjson.Object(members...), append(hidden, userjson.Object(cut...))
 		}
-		if i > 0 {
+		if len(page) > empty {
 			page = append(page, ',')
 		}
 		page = append(page, row...)

@@ -3,6 +3,7 @@ package sqltest
 import (
 	"flag"
 	"fmt"
+	"math"
 	"os"
 	"regexp"
 	"slices"
@@ -16,8 +17,8 @@ import (
 )
 
 var (
-	roundsFlag  = flag.Int("rounds", 5, "how many rounds a benchmark's medians are of")
-	secondsFlag = flag.Int("seconds", 5, "how long each run of pgbench is")
+	roundsFlag = flag.Int("rounds", 5, "how many rounds of a statement its times are the means of")
+	turnsFlag  = flag.Int("turns", 300, "how often pgbench's database gets and loses the capture")
 )
 
 // figures are a benchmark's measurements, by unit.
@@ -25,8 +26,12 @@ type figures map[string][]float64
 
 func (f figures) note(unit string, value float64) { f[unit] = append(f[unit], value) }
 
-func (f figures) median(unit string) float64 {
-	return slices.Sorted(slices.Values(f[unit]))[len(f[unit])/2]
+// mean suits a machine whose speed flips between two levels, where two medians may each be of another.
+func (f figures) mean(unit string) (mean float64) {
+	for _, value := range f[unit] {
+		mean += value / float64(len(f[unit]))
+	}
+	return mean
 }
 
 func (f figures) time(unit string, work func()) {
@@ -69,10 +74,10 @@ func BenchmarkRows(b *testing.B) {
 					w.Stop()
 				}
 				b.ReportMetric(0, "ns/op")
-				b.ReportMetric(f.median("ms-bare"), "ms-bare")
+				b.ReportMetric(f.mean("ms-bare"), "ms-bare")
 				for _, what := range []string{"statement", "undo"} {
-					b.ReportMetric(f.median("ms-"+what), "ms-"+what)
-					b.ReportMetric(f.median("ms-"+what)/f.median("ms-bare"), "times-"+what)
+					b.ReportMetric(f.mean("ms-"+what), "ms-"+what)
+					b.ReportMetric(f.mean("ms-"+what)/f.mean("ms-bare"), "times-"+what)
 					b.ReportMetric(slices.Max(f["MB-"+what]), "MB-"+what)
 				}
 			})
@@ -93,7 +98,8 @@ func number(pattern, text string) float64 {
 	return expect.Must(strconv.ParseFloat(regexp.MustCompile(pattern).FindStringSubmatch(text)[1], 64))
 }
 
-// BenchmarkOtherClients runs pgbench on one database, in turns with and without the capture.
+// BenchmarkOtherClients keeps pgbench running on one database, which gets and loses the capture in turns.
+// A machine's speed drifts by more than the capture costs, so the turns are many and short.
 func BenchmarkOtherClients(b *testing.B) {
 	for _, server := range []struct {
 		name string
@@ -103,24 +109,29 @@ func BenchmarkOtherClients(b *testing.B) {
 			db, f := server.Database(b), figures{}
 			pgbench(b, db, "--initialize", "--quiet", "--scale=10")
 			w := configured(b, db, config{tables: pgbenchTables})
-			speed := func(command string) float64 {
-				w.MustRun("postgres", command, "db", "--yes")
-				db.Admin(`CHECKPOINT`)
-				return number(`tps = ([\d.]+)`, pgbench(b, db, "--client=4", "--jobs=2", fmt.Sprint("--time=", *secondsFlag)))
+			stop := keepWriting(b, db, "--client=4", "--jobs=2")
+			progress := func() (transactions float64, at time.Time) { // each takes one id
+				return number(`(\d+)`, db.SQL(`SELECT pg_snapshot_xmax(pg_current_snapshot())`)), time.Now()
 			}
-			speed("install") // to warm up
-			for range *roundsFlag {
-				without, with := speed("uninstall"), speed("install")
-				with, without = with+speed("install"), without+speed("uninstall")
-				f.note("tps-without", without/2)
-				f.note("tps-with", with/2)
-				f.note("share", with/without)
+			for range *turnsFlag {
+				for _, command := range []string{"install", "uninstall"} {
+					w.MustRun("postgres", command, "db", "--yes")
+					time.Sleep(30 * time.Millisecond) // while each connection reads the tables' definitions again
+					from, began := progress()
+					time.Sleep(150 * time.Millisecond)
+					to, ended := progress()
+					f.note(command, (to-from)/ended.Sub(began).Seconds())
+				}
 			}
-			b.Logf("the share in each round: %.3f", f["share"])
+			stop()
+			share := f.mean("install") / f.mean("uninstall")
+			for i, with := range f["install"] {
+				f.note("square", math.Pow(with-share*f["uninstall"][i], 2))
+			}
 			b.ReportMetric(0, "ns/op")
-			for unit := range f {
-				b.ReportMetric(f.median(unit), unit)
-			}
+			b.ReportMetric(f.mean("uninstall"), "tps-without")
+			b.ReportMetric(share, "share")
+			b.ReportMetric(math.Sqrt(f.mean("square")/float64(*turnsFlag))/f.mean("uninstall"), "standard-error")
 		})
 	}
 }

@@ -139,6 +139,8 @@ func TestAStatementCannotSwitchTheCaptureOff(t *testing.T) {
 		`RESET ALL; DELETE FROM orders WHERE id = 2`,
 		`SET LOCAL amends.capture = ''; DELETE FROM orders WHERE id = 2; SET LOCAL amends.capture = 'on'`,
 		`SET LOCAL amends.capture = ''; UPDATE orders SET cents = 1 WHERE id = 2; SET LOCAL amends.capture = 'on'`,
+		`SELECT pg_stat_clear_snapshot(); UPDATE orders SET cents = 1 WHERE id = 2; SELECT pg_stat_get_db_xact_commit(0)`,
+		`SET LOCAL stats_fetch_consistency = cache; DELETE FROM orders WHERE id = 2`,
 		`SELECT as_replica()`,
 	} {
 		for _, statements := range []string{seen + unseen, seen + rolledBack + unseen} {

@@ -26,9 +26,9 @@ func pgbench(t testing.TB, db *targettest.Database, args ...string) string {
 }
 
 // keepWriting runs pgbench until stop, which wants none of its transactions to have failed.
-func keepWriting(t *testing.T, db *targettest.Database) (stop func()) {
+func keepWriting(t testing.TB, db *targettest.Database, args ...string) (stop func()) {
 	var out bytes.Buffer
-	cmd := db.Command("pgbench", "--no-vacuum", "--client=3", "--rate=200", "--max-tries=10", "--time=3600")
+	cmd := db.Command("pgbench", append(args, "--no-vacuum", "--time=3600")...)
 	cmd.Stdout, cmd.Stderr = &out, &out
 	expect.OK(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() }) // the test's context has killed it, unless stop has
@@ -53,7 +53,7 @@ func TestUndoBesidePgbenchLosesNoUpdate(t *testing.T) {
 		CREATE TRIGGER note_rename AFTER UPDATE OF filler ON pgbench_tellers FOR EACH ROW EXECUTE FUNCTION note_rename();
 		CREATE TRIGGER note_rename AFTER UPDATE OF filler ON pgbench_branches FOR EACH ROW EXECUTE FUNCTION note_rename();`)
 	w := start(t, db, config{tables: pgbenchTables + ", renames"})
-	stop := keepWriting(t, db)
+	stop := keepWriting(t, db, "--client=3", "--rate=200", "--max-tries=10")
 	random, standing, undone := rand.New(rand.NewPCG(*seedFlag, 0)), []string{"0"}, 0
 
 	for range 5 {
