@@ -51,8 +51,8 @@ func streamsDir(dir string) string {
 // asideDir holds a corrupt stream for the moment in which JetStream loads the others.
 func asideDir(dir string) string { return filepath.Join(dir, "aside") }
 
-// damagedDir holds copies of blocks as they were before JetStream cut them off.
-func damagedDir(dir string) string { return filepath.Join(dir, "damaged") }
+// damagedDir holds copies of a stream's blocks as they were before JetStream cut them off.
+func damagedDir(dir, stream string) string { return filepath.Join(dir, "damaged", stream) }
 
 // checkNewestBlocks checks what the server is about to load. A damaged EVENTS stream
 // is removed, since it can be built again. Any other is set aside until
@@ -129,7 +129,7 @@ type blockChecker struct {
 func newBlockChecker(dir, stream string, log zerolog.Logger) *blockChecker {
 	s := &blockChecker{blockDir: blocksOf(dir, stream), dir: filepath.Join(streamsDir(dir), stream), noun: "message", log: log, block: math.MaxInt, seq: math.MaxUint64}
 	if !strings.HasPrefix(stream, FeedStream("")) {
-		s.keepIn = filepath.Join(damagedDir(dir), stream)
+		s.keepIn = damagedDir(dir, stream)
 	}
 	if strings.HasPrefix(stream, LedgerStream("")) {
 		s.noun = "frame"

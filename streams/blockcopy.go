@@ -76,8 +76,8 @@ func unfinished(data []byte, sound int, h hash.Hash) bool {
 	if len(rest) < recordBytesMin {
 		return true
 	}
-	for at, subject := recordHeadBytes+1, []byte(LedgerSubject("")); bytes.Contains(rest[at:], subject); at++ {
-		if at += bytes.Index(rest[at:], subject); soundBytes(rest[at-recordHeadBytes:], h) > 0 {
+	for later, subject := rest[1:], []byte(LedgerSubject("")); len(later) > recordHeadBytes; later = later[1:] {
+		if bytes.HasPrefix(later[recordHeadBytes:], subject) && soundBytes(later, h) > 0 {
 			return false
 		}
 	}

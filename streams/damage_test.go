@@ -134,7 +134,7 @@ func TestDamageBeyondTheSavedHeadIsNoUnfinishedWrite(t *testing.T) {
 				r.Shutdown()
 			}
 			if c.lost > 0 {
-				expect.OK(t, os.RemoveAll(damagedDir(filepath.Join(r.dir, "store"))))
+				expect.OK(t, os.RemoveAll(damagedDir(filepath.Join(r.dir, "store"), "")))
 			}
 			r.start()
 			expect.OK(t, r.readAll())

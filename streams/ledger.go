@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"sync"
 	"time"
 
@@ -59,7 +58,7 @@ func (s *Store) Ledger(ctx context.Context, tenant, headPath string) (*Ledger, e
 	js := s.ledgers
 	l := &Ledger{
 		js: js, tenant: tenant, subject: LedgerSubject(tenant), checkBlocks: newBlockChecker(s.dir, LedgerStream(tenant), s.log).from, log: s.log,
-		disk: s.disk, writeError: s.writeError, waitMax: storageWaitMax, tail: newTail(), copies: filepath.Join(damagedDir(s.dir), LedgerStream(tenant)),
+		disk: s.disk, writeError: s.writeError, waitMax: storageWaitMax, tail: newTail(), copies: damagedDir(s.dir, LedgerStream(tenant)),
 	}
 	config := permanent(LedgerStream(tenant), l.subject, "Amends commit log: hash-chained msgpack frames")
 	config.Compression = compression(js)

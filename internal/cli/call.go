@@ -15,6 +15,7 @@ import (
 	"example.com/amends/internal/api"
 	"example.com/amends/internal/base/userjson"
 	"example.com/amends/internal/cli/render"
+	"example.com/amends/internal/core/rules"
 	"example.com/amends/internal/server"
 )
 
@@ -56,7 +57,9 @@ func call[T any](ctx context.Context, c *connection, verb string, request any) (
 
 func (c *connection) explain(err error) error {
 	rejection, rejected := errors.AsType[*client.Error](err)
-	if rejected {
+	if rejected && rejection.Status == http.StatusConflict && rejection.Code == rules.CodeInvalid { // a config, whose faults take lines of their own
+		rejection.Message = render.Lines(rejection.Message)
+	} else if rejected {
 		rejection.Message = render.Text(rejection.Message)
 	}
 	switch {
@@ -100,10 +103,7 @@ func (c *connection) route(ctx context.Context, method, path string) (io.ReadClo
 	if json.NewDecoder(io.LimitReader(response.Body, errorBytesMax)).Decode(&answer) != nil || answer.Error == nil {
 		return nil, fmt.Errorf("the answer, with status %d, is not from Amends; check the URL and any proxy", response.StatusCode)
 	}
-	if answer.Error.Status = response.StatusCode; response.StatusCode == http.StatusConflict { // the faults of a config take lines of their own
-		answer.Error.Message = render.Lines(answer.Error.Message)
-		return nil, answer.Error
-	}
+	answer.Error.Status = response.StatusCode
 	return nil, c.explain(answer.Error)
 }
 
