@@ -2,7 +2,9 @@ package postgres
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"example.com/amends/events"
@@ -40,10 +42,33 @@ func (u *undo) watched(writes []*part, how way) (others []string, seen bool, err
 	if err == nil {
 		counted, err = u.countsSince(counted)
 	}
+	if err == nil && how == replaced {
+		err = u.checkReplacing(counted, writes)
+	}
 	if err == nil {
 		others, err = u.writtenBeside(counted, writes, u.last)
 	}
 	return others, counted != nil, err
+}
+
+// checkReplacing bars the deletes that only stand for updates from reaching other rows. Neither force nor ignore means to lose those.
+func (u *undo) checkReplacing(counted counts, writes []*part) error {
+	extra := maps.Clone(counted)
+	for _, p := range writes {
+		if t, ok := extra[p.label]; ok {
+			t.count = t.less(p.count())
+			extra[p.label] = t
+		}
+	}
+	if maps.DeleteFunc(extra, func(_ string, t tally) bool { return t.updated+t.deleted == 0 }); counted != nil && len(extra) == 0 {
+		return nil
+	}
+	c := events.Conflict{Resource: u.parts[0].subject(), Unforceable: true, Note: "its rows can only go back by being deleted and inserted again, which may change rows of " +
+		cmp.Or(listed(extra.labels()), "other tables") + "; keep this step, or put the rows back by hand"}
+	if u.objections.add(c); u.last {
+		return &conflictError{[]events.Conflict{c}}
+	}
+	return nil
 }
 
 const lostAdvice = "a trigger keeps this column from going back, so nothing was written; " +

@@ -58,12 +58,20 @@ func (in *input) source(params *[][]byte) string {
 func spell(format, separator string, columns []column, first int) string {
 	terms := make([]string, len(columns))
 	for i, c := range columns {
-		terms[i] = fmt.Sprintf(format, c.quoted, fmt.Sprintf("v.c%d::%s", first+i, c.baseName))
+		terms[i] = fmt.Sprintf(format, c.quoted, c.inputAt(first+i))
 	}
 	return strings.Join(terms, separator)
 }
 
-func (in *input) matches() string { return spell("t.%[1]s = %[2]s", " AND ", in.match, 0) }
+func (c column) inputAt(i int) string { return fmt.Sprintf("v.c%d::%s", i, c.baseName) }
+
+func (in *input) matches() string {
+	terms := make([]string, len(in.match))
+	for i, c := range in.match {
+		terms[i] = c.equals("t.", c.inputAt(i))
+	}
+	return strings.Join(terms, " AND ")
+}
 
 func placeOf(alias string) string { return alias + ".tableoid || ' ' || " + alias + ".ctid" }
 

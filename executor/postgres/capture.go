@@ -102,7 +102,7 @@ func tooMany() error {
 
 const ofTransaction = " WHERE tx = pg_catalog.pg_current_xact_id()"
 
-// take moves the entries out of the changes table. Those of a transaction's last watch stay there until just before the commit.
+// take reads the entries in the changes table.
 func (w *watch) take() error {
 	if w.log == "" {
 		return nil
@@ -130,10 +130,7 @@ func (w *watch) take() error {
 		err = w.run("CLOSE amends_entries")
 	}
 	slices.SortStableFunc(w.entries, func(a, b entry) int { return cmp.Compare(a.command, b.command) })
-	if err != nil || w.lastWatch == w {
-		return err
-	}
-	return w.discard()
+	return err
 }
 
 // add appends a row of the changes table, in which several deleted rows may follow one another.
@@ -180,6 +177,7 @@ func (w *watch) byTable() (byTable map[*table][]entry, logged map[*table]count, 
 
 // parts returns what the entries come to in the listed tables, and takes those tables out of w.written.
 // What is left there was not captured. named holds the tables and columns that the step names, and so does not ignore.
+// It empties the changes table. The entries of a transaction's last watch stay there until just before the commit.
 func (w *watch) parts(named map[string]bool) (parts []*part, err error) {
 	byTable, logged, err := w.byTable()
 	if err != nil {
@@ -219,7 +217,7 @@ func (w *watch) parts(named map[string]bool) (parts []*part, err error) {
 		p, err := w.net(t, byTable[t], named)
 		whole := w.written == nil
 		if err == nil && !whole {
-			whole, err = w.capturedAll(p, w.written[t.label].less(logged[t]), unexplained == 0)
+			whole, err = w.capturedAll(t, logged[t], unexplained == 0)
 		}
 		if err != nil {
 			return nil, err
@@ -230,23 +228,31 @@ func (w *watch) parts(named map[string]bool) (parts []*part, err error) {
 			}
 		}
 	}
-	return parts, nil
+	if w.lastWatch == w {
+		return parts, nil
+	}
+	return parts, w.discard()
 }
 
-// capturedAll reports whether a part is all that was written in its table, of which some rows were counted and have no entries.
-func (w *watch) capturedAll(p *part, missed count, rolledBack bool) (bool, error) {
-	switch {
+// capturedAll reports whether the logged writes are all that stand in a table, though more may have been counted.
+func (w *watch) capturedAll(t *table, logged count, rolledBack bool) (bool, error) {
+	switch missed := w.written[t.label].less(logged); {
 	case missed.inserted < 0 || missed.updated < 0 || missed.deleted < 0:
-		return false, target.Failf(codeForbidden, "it was rolled back, because %s has rows that nothing wrote to %s", catalog.ChangesTable, p.label)
-	case missed == count{} || p.Captured && rolledBack:
+		return false, target.Failf(codeForbidden, "it was rolled back, because %s has rows that nothing wrote to %s", catalog.ChangesTable, t.label)
+	case missed == count{} || t.Captured && rolledBack:
 		return true, nil
-	case !p.Captured || missed.deleted > 0 || p.rowSecurity:
+	case !t.Captured || missed.deleted > 0 || t.rowSecurity || t.Deletes && logged.deleted > 0: // the entries of those have no writer
 		return false, nil
+	case w.log == "":
+		more, err := w.wroteMore(t, 0)
+		return !more, err
 	}
-	// A write that broke a constraint, and whose error was caught, never came to the trigger. Then it has left no row either.
-	c := p.count()
-	more, err := w.wroteMore(p.table, c.inserted+c.updated)
-	return !more, err
+	// A write that broke a constraint, and whose error was caught, never came to the trigger, and has left no version of a row.
+	// Any other that was missed has left one, which is still there or was replaced, and which is the after of no entry.
+	entries := fmt.Sprintf("%s%s AND coalesce(pg_catalog.pg_partition_root(relation), relation) = %d", w.log, ofTransaction, t.oid)
+	r, err := w.query(fmt.Sprintf("SELECT FROM (SELECT (t.*)::text FROM %s t WHERE %s UNION ALL SELECT before FROM %s AND %s EXCEPT ALL SELECT after FROM %[3]s) missed LIMIT 1",
+		t.only, isOwn("t.xmin"), entries, isOwn("writer")))
+	return r.count == 0, err
 }
 
 // net returns the rows that are gone and those that are new, paired by their keys. A row that was written several
@@ -325,7 +331,8 @@ func (g pairing) add(sides [2]row) {
 			continue
 		}
 		var pair [2]row
-		name := p.resource(r)
+		// Not by resource, which two keys may share, as the JSON 1 and "1" do.
+		name := string(r.only(names(p.key)).json())
 		if j, ok := g.at[name]; ok { // the other side came with another entry
 			pair, p.edits[j] = [2]row{parseRow(p.edits[j].before), parseRow(p.edits[j].after)}, edit{}
 		} else {

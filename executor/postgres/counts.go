@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -106,13 +107,16 @@ func (tx *tx) writtenBeside(counted counts, own []*part, closely bool) (labels [
 	return labels, nil
 }
 
-// wroteMore tells a trigger that updates its own rows again from one that updates their neighbours,
-// which the counts cannot. A row that is visible though its writer has not ended is this transaction's.
+// isOwn spells the condition that this transaction wrote a row that it sees: the row's writer has not ended.
+func isOwn(writer string) string {
+	return fmt.Sprintf(`CASE WHEN age(%s) NOT BETWEEN -1000000 AND 0 THEN false
+		WHEN txid_current() - age(%[1]s) >= txid_snapshot_xmax(txid_current_snapshot()) THEN true
+		ELSE txid_status(txid_current() - age(%[1]s)) = 'in progress' END`, writer)
+}
+
+// wroteMore tells a trigger that updates its own rows again from one that updates their neighbours, which the counts cannot.
 func (tx *tx) wroteMore(t *table, rows int) (bool, error) {
-	r, err := tx.query(`SELECT FROM ` + t.only + ` WHERE CASE
-		WHEN age(xmin) NOT BETWEEN -1000000 AND 0 THEN false
-		WHEN txid_current() - age(xmin) >= txid_snapshot_xmax(txid_current_snapshot()) THEN true
-		ELSE txid_status(txid_current() - age(xmin)) = 'in progress' END OFFSET ` + strconv.Itoa(rows) + ` LIMIT 1`)
+	r, err := tx.query(fmt.Sprintf("SELECT FROM %s WHERE %s OFFSET %d LIMIT 1", t.only, isOwn("xmin"), rows))
 	return r.count > 0, err
 }
 

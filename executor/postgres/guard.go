@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -153,36 +152,44 @@ func (tx *tx) mayBarUndo(p *part) (bool, error) {
 		return true, nil
 	}
 	c := p.count()
-	if p.Referred && c.inserted > 0 && c.deleted > 0 { // a row that changed its key may be referred to by another column
-		refs, err := tx.references(p.table)
-		if err != nil || slices.ContainsFunc(refs, func(ref reference) bool { return !ref.toKey(p.table) }) {
-			return true, err
-		}
-	}
-	if c.updated == 0 || len(p.Unique) == 0 && !slices.ContainsFunc(p.columns, func(c column) bool { return c.identity && c.keyIndex == 0 }) {
+	if c.inserted+c.updated == 0 {
 		return false, nil
 	}
-	// Rows that took each other's unique values may have no order in which to give them back.
-	sides := map[[2]string]int{}
-	for _, e := range p.edits {
-		if e.kind() != onUpdate {
-			continue
+	refs, err := tx.references(p.table)
+	if err != nil {
+		return false, err
+	}
+	for _, ref := range refs {
+		child, _, err := tx.childOf(ref)
+		if err != nil {
+			return false, err
 		}
-		before := parseRow(e.before)
-		for _, m := range parseRow(e.after) {
-			was := before.get(m.Name)
-			if c, _ := p.column(m.Name); c.identity && !bytes.Equal(was, m.Value) {
-				return true, nil
-			}
-			if slices.Contains(p.Unique, m.Name) && !bytes.Equal(was, m.Value) {
-				from, to := [2]string{m.Name, string(was)}, [2]string{m.Name, string(m.Value)}
-				if sides[from], sides[to] = sides[from]|1, sides[to]|2; sides[from] == 3 || sides[to] == 3 {
-					return true, nil
-				}
-			}
+		// Rows may refer to the new ones and not go back with them. And a row that changed its key may be referred to by another column.
+		stays := ref.NotValid || tx.ignoresTable(child.label) || slices.ContainsFunc(ref.Own, func(name string) bool { return tx.ignores(child.label, name) })
+		if stays && (c.inserted > 0 || !ref.toKey(p.table)) || c.inserted > 0 && c.deleted > 0 && !ref.toKey(p.table) {
+			return true, nil
 		}
 	}
-	return false, nil
+	// An update cannot set an identity, and rows that took each other's unique values may have no order in which to give them back.
+	// They are then deleted and inserted again, which only a foreign key or a trigger can spoil.
+	if !p.Referred && !p.runsCode(onInsert|onDelete) {
+		return false, nil
+	}
+	var identities []string
+	for _, c := range p.columns {
+		if c.identity {
+			identities = append(identities, c.name)
+		}
+	}
+	setting := func(columns []string) (rows int) {
+		for i := 0; len(columns) > 0 && i < len(p.edits) && rows < 2; i++ {
+			if e := p.edits[i]; e.kind() == onUpdate && sets(e, columns) {
+				rows++
+			}
+		}
+		return rows
+	}
+	return setting(identities) > 0 || setting(p.Unique) > 1, nil
 }
 
 func causeOf(refusal error) string {
@@ -192,7 +199,7 @@ func causeOf(refusal error) string {
 	if _, ok := errors.AsType[*events.Failure](refusal); ok {
 		return ", since a trigger or rule does something else in its place"
 	}
-	return ", since a foreign key may carry that on to other rows"
+	return ", since a foreign key ties it to other rows, which may be in a table that is ignored or hidden"
 }
 
 func sentence(text string) string { return strings.ToUpper(text[:1]) + text[1:] + "." }

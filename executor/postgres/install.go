@@ -50,7 +50,7 @@ BEGIN
   IF pg_catalog.current_setting('` + mark + `', true) IS DISTINCT FROM 'on' THEN
     RETURN NULL;
   ELSIF TG_LEVEL = 'ROW' THEN
-    INSERT INTO %[1]s (relation, before, after) VALUES (TG_RELID, OLD::pg_catalog.text, NEW::pg_catalog.text);
+    INSERT INTO %[1]s (relation, before, after, writer) VALUES (TG_RELID, OLD::pg_catalog.text, NEW::pg_catalog.text, OLD.xmin);
   ELSIF NOT EXISTS (SELECT FROM pg_catalog.pg_inherits WHERE inhparent = TG_RELID) THEN
     INSERT INTO %[1]s (relation, before) SELECT TG_RELID, (gone.*)::pg_catalog.text FROM gone LIMIT 1
       RETURNING xmin <> pg_catalog.pg_current_xact_id()::pg_catalog.xid INTO nested;
@@ -87,9 +87,9 @@ func triggersFor(t *table, function string) string {
 	return sql
 }
 
-// The changes table is unlogged, since no row of it is ever committed. To compress its entries would take longer than all the rest.
+// A writer is the transaction that wrote the row before. The changes table is unlogged, since no row of it is ever committed. To compress its entries would take longer than all the rest.
 const createChanges = `CREATE UNLOGGED TABLE %[1]s (
-  tx xid8 NOT NULL DEFAULT pg_catalog.pg_current_xact_id(), relation oid NOT NULL, before text, after text);
+  tx xid8 NOT NULL DEFAULT pg_catalog.pg_current_xact_id(), relation oid NOT NULL, before text, after text, writer xid);
 ALTER TABLE %[1]s ALTER before SET STORAGE EXTERNAL;
 CREATE INDEX ON %[1]s (tx);
 GRANT SELECT, INSERT, DELETE ON %[1]s TO %[2]s;

@@ -19,17 +19,19 @@ type reference struct {
 	Own        []string // its own
 	OnDelete   bool     // the database changes its rows when that row is deleted
 	OnUpdate   bool     // or when those columns change
+	NotValid   bool     // its older rows may refer to none
 	Unreadable bool
 	Hidden     bool // privileges or row security may hide its rows, though not from a cascade
 }
 
 const referencesQuery = `SELECT coalesce(json_agg(json_build_object('name', k.conname, 'from', k.conrelid, 'join', pairs.terms, 'columns', pairs.columns, 'own', pairs.own,
 		'onDelete', k.confdeltype IN ('c', 'n', 'd'), 'onUpdate', k.confupdtype IN ('c', 'n', 'd'),
-		'unreadable', unreadable, 'hidden', unreadable OR row_security_active(c.oid)) ORDER BY k.oid), '[]')
+		'notValid', NOT k.convalidated, 'unreadable', unreadable, 'hidden', unreadable OR row_security_active(c.oid)) ORDER BY k.oid), '[]')
 	FROM pg_catalog.pg_constraint k JOIN pg_catalog.pg_class c ON c.oid = k.conrelid,
-	LATERAL (SELECT string_agg(format('c.%I = t.%I', ca.attname, pa.attname), ' AND ') AS terms, json_agg(pa.attname) AS columns, json_agg(ca.attname) AS own,
+	LATERAL (SELECT string_agg(format('t.%I OPERATOR(%s.%s) c.%I', pa.attname, o.oprnamespace::regnamespace, o.oprname, ca.attname), ' AND ') AS terms, json_agg(pa.attname) AS columns, json_agg(ca.attname) AS own,
 			NOT has_schema_privilege(c.relnamespace, 'USAGE') OR NOT has_table_privilege(c.oid, 'SELECT') AS unreadable
-		FROM unnest(k.conkey, k.confkey) AS pair(child, parent)
+		FROM unnest(k.conkey, k.confkey, k.conpfeqop) AS pair(child, parent, equals)
+		JOIN pg_catalog.pg_operator o ON o.oid = pair.equals
 		JOIN pg_catalog.pg_attribute ca ON ca.attrelid = k.conrelid AND ca.attnum = pair.child
 		JOIN pg_catalog.pg_attribute pa ON pa.attrelid = k.confrelid AND pa.attnum = pair.parent) pairs
 	WHERE k.contype = 'f' AND k.conparentid = 0

@@ -134,8 +134,8 @@ func (s *statement) where(qualifier string, r row) string {
 			s.err = target.Failf("invalid", "the primary key of %s now has the column %s, which is not on record", s.table.label, c.quoted)
 			return ""
 		}
-		quoted, placeholder := s.bind(userjson.Member{Name: c.name, Value: value})
-		terms = append(terms, qualifier+quoted+" = "+placeholder)
+		_, placeholder := s.bind(userjson.Member{Name: c.name, Value: value})
+		terms = append(terms, c.equals(qualifier, placeholder))
 	}
 	return " WHERE " + strings.Join(terms, " AND ")
 }

@@ -48,7 +48,17 @@ type column struct {
 	identity  bool // an update cannot set it
 	notNull   bool
 	keyIndex  uint32 // from 1
+	// Of a key whose type is not PostgreSQL's. An extension's = need not be on the search path, and a domain over an enum has none.
+	cast, operator string
 }
+
+// equals spells the condition that a key's column, which a qualifier leads to, has a value.
+func (c column) equals(qualifier, value string) string {
+	return fmt.Sprintf("%s%s%s %s %s%[3]s", qualifier, c.quoted, c.cast, cmp.Or(c.operator, "="), value)
+}
+
+const equalsQuery = `SELECT '::' || pg_catalog.format_type(t.oid, -1), (SELECT format('OPERATOR(%s.=)', oprnamespace::regnamespace) FROM pg_catalog.pg_operator
+	WHERE oprname = '=' AND oprleft = t.oid AND oprright = t.oid AND oprnamespace = typnamespace) FROM pg_catalog.pg_type t WHERE t.oid = $1`
 
 const firstUserOID = 16384
 
@@ -141,6 +151,13 @@ func (tx *tx) shape(id string) (*table, error) {
 		}
 		if c.sqlType, err = tx.typeOf(number(found[5])); err != nil {
 			return nil, err
+		}
+		if c.keyIndex > 0 && c.oid >= firstUserOID {
+			r, err := tx.query(equalsQuery, fmt.Append(nil, c.oid))
+			if err != nil {
+				return nil, err
+			}
+			c.cast, c.operator = string(r.rows[0][0]), string(r.rows[0][1])
 		}
 		t.ownTypes = t.ownTypes || number(found[5]) >= firstUserOID
 		if t.columns = append(t.columns, c); c.keyIndex > 0 {

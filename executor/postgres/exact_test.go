@@ -1,0 +1,124 @@
+package postgres_test
+
+import (
+	"cmp"
+	"fmt"
+	"testing"
+
+	"example.com/amends/internal/target"
+	"example.com/amends/internal/target/targettest"
+)
+
+func procedure(body string) string {
+	return `CREATE PROCEDURE work() LANGUAGE plpgsql AS $$ BEGIN ` + body + `; END $$;`
+}
+
+const (
+	seats      = `CREATE TABLE t (id int PRIMARY KEY, a int UNIQUE, b int); INSERT INTO t VALUES (1, 1, 0), (2, 2, 0);`
+	swapSeats  = `UPDATE t SET a = 0 WHERE id = 1; UPDATE t SET a = 1 WHERE id = 2; UPDATE t SET a = 2 WHERE id = 1`
+	childOfT   = `CREATE TABLE child (parent int REFERENCES t ON DELETE CASCADE ON UPDATE CASCADE);`
+	childRows  = `INSERT INTO child SELECT id FROM t;`
+	noChild    = `CREATE TABLE child ();`
+	caught     = `BEGIN INSERT INTO t VALUES (1); EXCEPTION WHEN unique_violation THEN END; `
+	extensions = `CREATE SCHEMA ext; GRANT USAGE ON SCHEMA ext TO PUBLIC; CREATE EXTENSION ltree SCHEMA ext; CREATE EXTENSION citext SCHEMA ext`
+)
+
+// unseen spells a write that the capture misses.
+func unseen(sql string) string {
+	return `PERFORM pg_stat_clear_snapshot(); ` + sql + `; PERFORM pg_stat_get_db_xact_commit(0)`
+}
+
+func keyed(key, rows string) string {
+	return fmt.Sprintf(`CREATE TABLE t (k %s PRIMARY KEY, n int); INSERT INTO t VALUES %s; CREATE TABLE child (k %[1]s REFERENCES t ON DELETE CASCADE);`, key, rows)
+}
+
+func TestAStepIsUndoneExactlyOrAsksFirst(t *testing.T) {
+	const notCaptured, tied = "not captured, in t", "a foreign key ties it"
+	const everyKind = `WITH d AS (DELETE FROM t WHERE n = 1), u AS (UPDATE t SET n = 9 WHERE n = 2) INSERT INTO t VALUES (%s, 3)`
+	const logged = seats + childOfT + `CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO child VALUES (NEW.id); RETURN NULL; END';
+		CREATE TRIGGER note AFTER INSERT OR UPDATE ON t FOR EACH ROW EXECUTE FUNCTION note();`
+	cases := []struct{ name, schema, ignore, sql, asks string }{
+		{name: "a caught error among writes of one row", schema: seats + noChild + procedure(`UPDATE t SET b = 1; `+caught+`UPDATE t SET b = 2; INSERT INTO t VALUES (3); UPDATE t SET b = 3`)},
+		{name: "a missed write after a captured one", schema: seats + noChild + procedure(`UPDATE t SET a = -a; `+unseen(`UPDATE t SET b = 1`)), asks: notCaptured},
+		{name: "a missed write before a captured one", schema: seats + noChild + procedure(unseen(`UPDATE t SET b = 1`)+`; UPDATE t SET a = -a`), asks: notCaptured},
+		{name: "a missed insert that is updated", schema: seats + noChild + procedure(unseen(`INSERT INTO t VALUES (3)`)+`; UPDATE t SET b = 1`), asks: notCaptured},
+		{name: "a missed write that is deleted", schema: seats + noChild + procedure(unseen(`UPDATE t SET b = 1`)+`; DELETE FROM t`), asks: notCaptured},
+		{name: "only a missed write", schema: seats + noChild + procedure(unseen(`UPDATE t SET b = 1`)), asks: notCaptured},
+
+		{name: "a swap with children that stay", schema: seats + `CREATE TABLE child (parent int REFERENCES t);` + childRows + procedure(swapSeats)},
+		{name: "a swap with children that would go", schema: seats + childOfT + childRows + procedure(swapSeats), asks: tied},
+		{name: "a swap with ignored children", schema: seats + childOfT + childRows + procedure(swapSeats), ignore: "child.*", asks: tied},
+		{name: "a swap under an expression", asks: tied, schema: `CREATE TABLE t (id int PRIMARY KEY, e text); CREATE UNIQUE INDEX ON t (lower(e)); INSERT INTO t VALUES (1, 'a'), (2, 'b');` +
+			childOfT + childRows + procedure(`UPDATE t SET e = '' WHERE id = 1; UPDATE t SET e = 'A' WHERE id = 2; UPDATE t SET e = 'B' WHERE id = 1`)},
+		{name: "a swap under an exclusion", asks: tied, schema: `CREATE TABLE t (id int PRIMARY KEY, r int4range, EXCLUDE USING gist (r WITH &&)); INSERT INTO t VALUES (1, '[1,3)'), (2, '[5,7)');` +
+			childOfT + childRows + procedure(`UPDATE t SET r = '[8,9)' WHERE id = 1; UPDATE t SET r = '[1,2)' WHERE id = 2; UPDATE t SET r = '[5,6)' WHERE id = 1`)},
+		{name: "a new identity", asks: tied, sql: `UPDATE t SET k = DEFAULT`,
+			schema: `CREATE TABLE t (id int PRIMARY KEY, k int GENERATED ALWAYS AS IDENTITY); INSERT INTO t VALUES (1);` + childOfT + childRows},
+
+		{name: "an insert that a log refers to", schema: logged, sql: `INSERT INTO t VALUES (3)`},
+		{name: "an insert that an ignored log refers to", schema: logged, ignore: "child.*", sql: `INSERT INTO t VALUES (3)`, asks: tied},
+		{name: "a new key that an ignored log refers to", schema: logged, ignore: "child.*", sql: `UPDATE t SET id = 3 WHERE id = 1`, asks: tied},
+		{name: "an insert that older rows refer to", sql: `INSERT INTO t VALUES (3)`, asks: tied,
+			schema: seats + `CREATE TABLE child (parent int); INSERT INTO child VALUES (3); ALTER TABLE child ADD FOREIGN KEY (parent) REFERENCES t NOT VALID;`},
+
+		{name: "JSON keys that read alike", schema: keyed("jsonb", `('1', 1), ('"1"', 1), ('true', 2), ('"true"', 1)`), sql: fmt.Sprintf(everyKind, `'5'`)},
+		{name: "a JSON key that becomes its text", schema: keyed("jsonb", `('1', 1)`), sql: `UPDATE t SET k = '"1"'`},
+		{name: "a number that is spelt anew", schema: keyed("numeric", `(1.0, 1)`), sql: `UPDATE t SET k = 1.00`},
+		{name: "an ltree off the search path", schema: keyed("ext.ltree", `('a.b', 1), ('a.c', 2)`), sql: fmt.Sprintf(everyKind, `'a.d'`)},
+		{name: "a citext off the search path", schema: keyed("ext.citext", `('a', 1), ('B', 2)`), sql: fmt.Sprintf(everyKind, `'c'`)},
+		{name: "an enum", schema: `CREATE TYPE e AS ENUM ('a', 'b', 'c');` + keyed("e", `('a', 1), ('b', 2)`), sql: fmt.Sprintf(everyKind, `'c'`)},
+		{name: "a domain over an enum", sql: fmt.Sprintf(everyKind, `'c'`),
+			schema: `CREATE TYPE e AS ENUM ('a', 'b', 'c'); CREATE DOMAIN d AS e; CREATE TABLE t (k d PRIMARY KEY, n int); INSERT INTO t VALUES ('a', 1), ('b', 2);` + noChild},
+	}
+	for name, server := range map[string]*targettest.Server{"installed": targettest.Installed, "newest": targettest.Newest} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			db := server.Database(t)
+			db.Admin(extensions)
+			for _, c := range cases {
+				t.Run(c.name, func(t *testing.T) {
+					db := db.Another(t)
+					db.SQL(`DROP TABLE IF EXISTS t, child; DROP TYPE IF EXISTS d, e; DROP ROUTINE IF EXISTS work, note;` + c.schema)
+					tables := "t, child + ignore: [" + c.ignore + "]"
+					install(t, db.URL(), tables)
+					s, sql := shop{open(t, db.URL(), tables), db}, cmp.Or(c.sql, "CALL work()")
+					if c.asks != "" {
+						contains(t, "why it asks", at(s.Prepared(s.Request("db.sql", "%s", sqlArgs(sql))).Before, "/cannot_undo"), c.asks)
+						return
+					}
+					before := s.dumpAll(tables)
+					e := s.run(sql)
+					equal(t, "why it is irreversible", at(e.Before, "/cannot_undo"), "")
+					s.Undo(e)
+					equal(t, "after the undo", s.dumpAll(tables), before)
+				})
+			}
+		})
+	}
+}
+
+func TestNeitherForceNorIgnoreLosesTheChildrenOfSwappedRows(t *testing.T) {
+	for _, tables := range []string{"t, child", "t, child + ignore: [child.*]"} {
+		s := captured(t, tables, seats+childOfT+procedure(swapSeats))
+		e := s.run(`CALL work()`)
+		s.SQL(childRows)
+		before := s.dumpAll(tables)
+		for _, force := range []bool{false, true} {
+			_, o := s.TryUndo(e, force)
+			s.Want(target.Failed, o, "conflict")
+			contains(t, "the conflict", o.Conflicts[0].Note, "may change rows of child")
+			equal(t, "after the undo", s.dumpAll(tables), before)
+		}
+	}
+}
+
+func TestARowOpFindsAKeyWhoseTypeIsOffTheSearchPath(t *testing.T) {
+	db := targettest.Postgres(t)
+	db.Admin(extensions)
+	db.SQL(keyed("ext.ltree", `('a.b', 1)`))
+	s := shop{open(t, db.URL(), "t"), db}
+	e := s.Do("db.delete", `{"table":"t","key":{"k":"a.b"}}`)
+	equal(t, "after the step", s.dump("t"), "")
+	s.Undo(e)
+	equal(t, "after the undo", s.dump("t"), "(a.b,1)")
+}
