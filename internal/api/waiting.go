@@ -47,8 +47,8 @@ func someOf(resources []string) string {
 	return text
 }
 
-// mayBeFenced reports whether an intent is idle before one of its steps.
+// mayBeFenced reports whether an intent is idle before one of its calls.
 func mayBeFenced(in *rules.Intent) bool {
-	return !in.Final() && !in.NeedsPerson() && in.Task == "" && in.Undo == nil && in.Phase == rules.Running &&
+	return !in.Final() && !in.NeedsPerson() && in.Task == "" && (in.At.Inverse > 0 || in.Undo == nil && in.Phase == rules.Running) &&
 		in.At.Stage == rules.StageStart && in.At.Step >= 1 && in.At.Step <= in.Steps
 }

@@ -141,7 +141,13 @@ func (m *Machine) waitToCall(in *Intent, resources []string, now events.Time) (w
 
 // FencedUntil returns until when a fence holds up the call that an intent is at, or 0.
 func (s *State) FencedUntil(in *Intent, now events.Time) events.Time {
-	return s.fencedUntil(fenceAround(s.currentCall(in)), now)
+	switch st := s.Step(in, in.At.Step); {
+	case in.At.Inverse == 0:
+		return s.fencedUntil(fenceAround(&st.Forward), now)
+	case in.At.Inverse <= len(st.Inverses):
+		return s.fencedUntil(fenceAround(&CallState{Op: s.currentCall(in).Op, Resources: st.takenBack()}), now)
+	}
+	return 0
 }
 
 // fenced returns until when an earlier attempt may land on what the current call changes, or 0.

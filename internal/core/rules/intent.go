@@ -363,6 +363,9 @@ func (st *Step) CallState(inverse int) *CallState {
 	return &st.Inverses[inverse-1]
 }
 
+// takenBack returns the resources that the step's inverses change.
+func (st *Step) takenBack() []string { return slices.Concat(st.Resources, st.Forward.Resources) }
+
 // Calls returns the calls that make up the step's own effect: its Forward call,
 // or in an undo its Inverses. Those of an earlier round count if they applied,
 // because only the first of them found the state that the undo replaced.

@@ -46,7 +46,7 @@ func (m *Machine) unwind(in *Intent, now events.Time) transition {
 	if missing := m.missingLocks(in); missing != nil {
 		return do(&events.LockRequested{Resources: missing})
 	}
-	if wait, must := m.waitToCall(in, slices.Concat(st.Resources, st.Forward.Resources), now); must {
+	if wait, must := m.waitToCall(in, st.takenBack(), now); must {
 		return wait
 	}
 	if _, reads := m.counter(in); reads || m.guarded(in) || m.rereadsInverse(in) || m.currentCall(in).Attempts == 0 && hasReads(m.capability(in)) {

@@ -146,7 +146,7 @@ func TestAReceiptSaysWhatItWaitsFor(t *testing.T) {
 	says := func(intent, words string) {
 		t.Helper()
 		rig.Eventually(t, "a receipt that says "+words, func() bool {
-			receipt, err := agent.Show(t.Context(), client.ShowRequest{Intent: intent})
+			receipt, err := r.Operator.Show(t.Context(), client.ShowRequest{Intent: intent})
 			r.Check(err)
 			return strings.Contains(receipt.Happened, words)
 		})
@@ -165,4 +165,12 @@ func TestAReceiptSaysWhatItWaitsFor(t *testing.T) {
 	undo, err := agent.Undo(t.Context(), client.UndoRequest{Intent: committed.ID, Wait: client.Wait(0)})
 	r.Check(err)
 	says(undo.ID, "Nothing is taken back before")
+
+	r.Billing.SetCustomer(billing.Customer{ID: "c3", Plan: "free"})
+	committed = agent.Do(client.StateCommitted, setPlan("c3", "pro"))
+	r.Billing.Inject(billing.PatchCustomer, 1, billing.Drop())
+	undone := r.Undo(client.StateCommitted, client.UndoRequest{Intent: committed.ID})
+	redo, err := r.Operator.Undo(t.Context(), client.UndoRequest{Intent: undone.ID, Wait: client.Wait(0)})
+	r.Check(err)
+	says(redo.ID, "may still land on the same resource")
 }
