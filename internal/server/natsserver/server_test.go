@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net/http/httptest"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -106,9 +105,6 @@ func TestRequestsReachTheAPI(t *testing.T) {
 }
 
 func TestAnswerArrivesAfterTheLongestWait(t *testing.T) {
-	if os.Getenv("AMENDS_SLOW_TESTS") == "" {
-		t.Skip("takes 95 s; set AMENDS_SLOW_TESTS=1")
-	}
 	t.Parallel()
 	r := newRig(t)
 	expect.Must(r.Conn().Subscribe(allAPI, func(m *nats.Msg) {

@@ -15,7 +15,7 @@ import (
 func TestGit(t *testing.T) {
 	rig.Program(t, "git")
 	repo := mcptest.RealDir(t)
-	env := []string{"GIT_CONFIG_NOSYSTEM=1", "GIT_SIGN_COMMITS=false", "MCP_TRANSPORT_TYPE=stdio", "OTEL_ENABLED=false", "MCP_LOG_LEVEL=error", "LOGS_DIR=" + t.TempDir()}
+	env := []string{"GIT_CONFIG_NOSYSTEM=1", "GIT_SIGN_COMMITS=false", "MCP_TRANSPORT_TYPE=stdio", "MCP_LOG_LEVEL=error", "LOGS_DIR=" + t.TempDir()}
 	sh := func(script string) string {
 		cmd := exec.Command("sh", "-ec", script)
 		cmd.Dir, cmd.Env = repo, append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Join(repo, ".git")}, env...)
@@ -81,6 +81,8 @@ func TestGit(t *testing.T) {
 			in("tag", `"mode":"create","tagName":%q%s`, d.of("v1", "v2", "v3", "v0"), d.of("", `,"message":"m"`)),
 		}[d.IntN(9)]
 	})
+	sh(`git branch same`)
+	u.undoesWithALostReply(t, in("checkout", `"target":"same"`), "git_checkout")
 
 	inCI := u.server
 	inCI.env = append(env, "GITHUB_SHA="+strings.TrimSpace(sh(`git rev-parse HEAD`)))

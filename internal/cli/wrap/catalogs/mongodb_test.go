@@ -82,4 +82,5 @@ func TestMongoDB(t *testing.T) {
 			in("rename-collection", d.of("new", "other", "odd"), `,"newName":%q`, d.of("renamed", "other", "odd")),
 		}[d.IntN(8)]
 	})
+	u.undoesWithALostReply(t, in("insert-many", "items", `,"documents":[{"_id":"lost"}]`), "delete-many")
 }

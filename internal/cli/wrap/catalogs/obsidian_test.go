@@ -64,4 +64,5 @@ func TestObsidian(t *testing.T) {
 			in("rename_tag", `"old_tag":%q,"new_tag":%q`, tag, d.of("other", "work/old")),
 		}[d.IntN(9)]
 	})
+	u.undoesWithALostReply(t, in("edit_note", `"path":"Plan","operation":"append","content":"x"`), "obsidian_edit_note")
 }

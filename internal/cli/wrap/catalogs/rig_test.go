@@ -233,6 +233,24 @@ func (u *user) undoes(all ...call) {
 	}
 }
 
+// undoesWithALostReply is undoes for a server that dies between doing the work of a tool in the undo and saying so.
+func (s server) undoesWithALostReply(t *testing.T, c call, tool string) {
+	t.Helper()
+	lose := filepath.Join(t.TempDir(), "lose")
+	s.words = slices.Concat(node(t, "lose.mjs", lose), s.words)
+	u := newUser(t, s).connect()
+	before := u.dump()
+	r := u.Call(c.tool, "%s", c.args)
+	after := u.dump()
+	u.Close()
+	check(t, os.WriteFile(lose, []byte(tool), 0o600))
+	u.run(0, "undo", r.Meta.Intent, "--wait", "90s")
+	if _, err := os.Stat(lose); err == nil || after == before {
+		t.Fatalf("%s changed nothing, or its undo lost no reply of %s", c, tool)
+	}
+	u.holds(before, "after an undo that lost a reply")
+}
+
 // conflicts fails unless an undo of the call is refused, and changes nothing, once someone else has made a change.
 func (u *user) conflicts(c call, change func()) {
 	u.t.Helper()
