@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"example.com/amends/events"
@@ -17,6 +16,7 @@ type aftermath struct {
 	lost       []string // those that are more than bookkeeping
 	lostIn     string
 	others     []string // the tables in which other rows were written
+	reached    []string // those, ignored or not, in which other rows were changed or deleted
 	uncounted  bool     // that cannot be told
 	objections conflictList
 }
@@ -42,8 +42,8 @@ func (u *undo) watched(writes []*part, how way) (others []string, seen bool, err
 	if err == nil {
 		counted, err = u.countsSince(counted)
 	}
-	if err == nil && how == replaced {
-		err = u.checkReplacing(counted, writes)
+	if u.reached = counted.changedBeside(writes); err == nil && how == replaced && (counted == nil || len(u.reached) > 0) {
+		err = u.refuseReplacing()
 	}
 	if err == nil {
 		others, err = u.writtenBeside(counted, writes, u.last)
@@ -51,20 +51,10 @@ func (u *undo) watched(writes []*part, how way) (others []string, seen bool, err
 	return others, counted != nil, err
 }
 
-// checkReplacing bars the deletes that only stand for updates from reaching other rows. Neither force nor ignore means to lose those.
-func (u *undo) checkReplacing(counted counts, writes []*part) error {
-	extra := maps.Clone(counted)
-	for _, p := range writes {
-		if t, ok := extra[p.label]; ok {
-			t.count = t.less(p.count())
-			extra[p.label] = t
-		}
-	}
-	if maps.DeleteFunc(extra, func(_ string, t tally) bool { return t.updated+t.deleted == 0 }); counted != nil && len(extra) == 0 {
-		return nil
-	}
+// refuseReplacing is for deletes that only stand for updates, and reach other rows. Neither force nor ignore means to lose those.
+func (u *undo) refuseReplacing() error {
 	c := events.Conflict{Resource: u.parts[0].subject(), Unforceable: true, Note: "its rows can only go back by being deleted and inserted again, which may change rows of " +
-		cmp.Or(listed(extra.labels()), "other tables") + "; keep this step, or put the rows back by hand"}
+		cmp.Or(listed(u.reached), "other tables") + "; keep this step, or put the rows back by hand"}
 	if u.objections.add(c); u.last {
 		return &conflictError{[]events.Conflict{c}}
 	}

@@ -17,11 +17,11 @@ type behaviour struct {
 	Owned       bool     // this role may switch its triggers off
 	Rules       bool     // it has some
 	Functions   bool     // its defaults, checks or policies call functions of the user's
-	Restricted  bool     // privileges, row security or a check that old rows need not pass may bar the way back
+	Restricted  bool     // privileges, row security, a check that old rows need not pass, a publication or a type that names objects may bar the way back
 	Constrained bool     // other rows, or a constraint that came later, may bar it by the time of an undo
 	Referred    bool     // a foreign key points at it
 	Cascades    bool     // and changes its own rows when these change
-	Unique      []string // the columns of its unique indexes, other than the primary key
+	Unique      []string // the columns on which its unique indexes may depend, other than the primary key
 
 	stamps     []string // the timestamps that a trigger sets at an update
 	references []reference
@@ -74,14 +74,20 @@ const behaviourQuery = `WITH tree AS (SELECT $1::oid AS oid UNION SELECT relid F
 			AND has_table_privilege($1::oid, 'UPDATE') AND has_table_privilege($1::oid, 'DELETE'))
 		OR EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE (conrelid IN (TABLE tree) OR conrelid = 0 AND $2) AND (NOT convalidated OR conbin::text LIKE '%{SQLVALUEFUNCTION%'
 			OR EXISTS (SELECT FROM regexp_matches(conbin::text, 'funcid ([0-9]+)', 'g') m JOIN pg_catalog.pg_proc p ON p.oid = m[1]::oid WHERE provolatile <> 'i')))
-		OR EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE confrelid IN (TABLE tree) AND CASE WHEN contype = 'f' THEN NOT has_table_privilege(conrelid, 'SELECT') END),
+		OR EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE confrelid IN (TABLE tree) AND CASE WHEN contype = 'f' THEN NOT has_table_privilege(conrelid, 'SELECT') END)
+		OR EXISTS (SELECT FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_type y ON y.oid = atttypid WHERE attrelid = $1 AND attnum > 0
+			AND (NOT has_schema_privilege(typnamespace, 'USAGE') OR typnamespace = 'pg_catalog'::regnamespace AND typname LIKE 'reg%'))
+		OR EXISTS (SELECT FROM pg_catalog.pg_publication) AND EXISTS (SELECT FROM pg_catalog.pg_class c WHERE c.oid IN (TABLE tree) AND relkind = 'r' AND relreplident <> 'f'
+			AND (pg_catalog.pg_get_replica_identity_index(c.oid) IS NULL
+				OR EXISTS (SELECT FROM pg_catalog.pg_publication_rel WHERE prrelid IN (TABLE tree) AND (prqual IS NOT NULL OR prattrs IS NOT NULL)))),
 	'constrained', $2 OR (SELECT count(*) > 1 FROM tree)
 		OR EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE conrelid = $1 AND contype IN ('c', 'f', 'x'))
 		OR EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = $1 AND indisunique AND NOT indisprimary),
 	'referred', EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE confrelid IN (TABLE tree)),
 	'cascades', EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE confrelid IN (TABLE tree) AND (confdeltype IN ('c', 'n', 'd') OR confupdtype IN ('c', 'n', 'd'))),
 	'unique', (SELECT json_agg(DISTINCT attname) FROM pg_catalog.pg_index JOIN pg_catalog.pg_attribute ON attrelid = indrelid AND attnum > 0
-			AND (attnum = ANY (indkey) OR indexprs IS NOT NULL OR indpred IS NOT NULL)
+			AND (attnum = ANY (indkey) OR indexprs IS NOT NULL OR indpred IS NOT NULL
+				OR EXISTS (SELECT FROM pg_catalog.pg_attribute g WHERE g.attrelid = indrelid AND g.attnum = ANY (indkey) AND g.attgenerated <> ''))
 		WHERE indrelid IN (TABLE tree) AND (indisunique OR indisexclusion) AND NOT indisprimary))`
 
 // setsTime matches where a function sets a column to the present time.

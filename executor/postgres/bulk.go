@@ -1,14 +1,9 @@
 package postgres
 
 import (
-	"cmp"
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
-
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"example.com/amends/internal/base/userjson"
 	"example.com/amends/internal/target"
@@ -119,92 +114,6 @@ func (t *table) columnsOf(r row) []column {
 	return slices.DeleteFunc(slices.Clone(t.columns), func(c column) bool { return c.generated || r.get(c.name) == nil })
 }
 
-// locate visits the row of each edit as it is now, in no fixed order. It skips those that are not there.
-// Without a key, that is a row equal to the edit's after, and another for each edit.
-func (p *part) locate(tx *tx, lock bool, visit func(i int, now row, place string)) error {
-	if none, err := p.noneInRange(tx); none || err != nil {
-		return err
-	}
-	var in *input
-	var r row
-	at := make([]int, 0, len(p.edits))
-	for i, e := range p.edits {
-		if len(p.key) == 0 && e.after == nil {
-			continue
-		}
-		if r = p.appendKey(r[:0], e.after, e.before); len(p.key) == 0 {
-			r = slices.Concat(parseRow(e.after), parseRow(e.before))
-		}
-		if in == nil && len(p.key) == 0 {
-			in = newInput(p.columnsOf(r))
-		} else if in == nil {
-			in = newInput(p.key)
-		}
-		in.add(r, nil)
-		at = append(at, i)
-	}
-	if in == nil || in.err != nil {
-		return cmp.Or(in, &input{}).err
-	}
-	var params [][]byte
-	columns := slices.DeleteFunc(slices.Clone(p.columns), func(c column) bool { return c.virtual })
-	source, match := in.source(&params), in.matches()
-	if len(p.key) == 0 { // by text, since a type may have no = operator, or one that takes 1.0 for 1.00
-		source = fmt.Sprintf("(SELECT min(v.n) AS n, ROW(%s)::text AS whole FROM %s GROUP BY 2) v", spell("%[2]s", ", ", in.match, 0), source)
-		match = fmt.Sprintf("ROW(%s)::text = v.whole", quotedList("t.", in.match))
-	}
-	sql := fmt.Sprintf("SELECT v.n, %s%s FROM %s JOIN %s t ON %s", placeOf("t"), alsoList("t.", columns), source, p.only, match)
-	if lock {
-		sql += " FOR UPDATE OF t"
-	}
-	// Equal rows of a table without a key come under the number of the first, and are given to each in turn.
-	equal, next := map[string]int{}, make([]int, len(at))
-	for n := len(at) - 1; n >= 0 && len(p.key) == 0; n-- {
-		_, after := p.edits[at[n]].rows()
-		whole := string(p.stored(after).only(names(in.match)).json())
-		next[n], equal[whole] = equal[whole], n
-	}
-	turn := map[int]int{}
-	_, err := tx.conn.query(tx.ctx, sql, params, func(values [][]byte) error {
-		n := int(number(values[0])) - 1
-		if first := n; len(p.key) == 0 {
-			if taken, again := turn[first]; again && next[taken] == 0 {
-				return nil
-			} else if again {
-				n = next[taken]
-			}
-			turn[first] = n
-		}
-		visit(at[n], decodeRow(columns, values[2:]), string(values[1]))
-		return nil
-	})
-	return err
-}
-
-// noneInRange reports whether the table has no row between the least and the greatest key of many deleted ones, which then need not be sent.
-// Its scan of the index also marks their entries as dead, so that to insert them again takes less time. It needs a key that starts with an integer.
-func (p *part) noneInRange(tx *tx) (bool, error) {
-	if len(p.edits) <= namedRowsMax || len(p.key) == 0 || !slices.Contains([]uint32{pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID}, p.key[0].oid) {
-		return false, nil
-	}
-	least, greatest := int64(math.MaxInt64), int64(math.MinInt64)
-	for i := range p.edits {
-		n, ok := integer(valueIn(p.edits[i].before, p.key[0].name))
-		if !ok || p.edits[i].after != nil {
-			return false, nil
-		}
-		least, greatest = min(least, n), max(greatest, n)
-	}
-	r, err := tx.query(fmt.Sprintf("SELECT FROM %s t WHERE t.%s BETWEEN $1::int8 AND $2::int8 ORDER BY t.%[2]s LIMIT 1", p.only, p.key[0].quoted),
-		fmt.Append(nil, least), fmt.Append(nil, greatest))
-	return r.count == 0, err
-}
-
-func integer(value []byte) (n int64, ok bool) {
-	n, err := strconv.ParseInt(string(value), 10, 64)
-	return n, err == nil
-}
-
 // A way is how updates are sent. A later one is for when a unique index refuses an earlier.
 type way int
 
@@ -232,7 +141,7 @@ func (tx *tx) apply(writes []*part, how way) (made []*part, err error) {
 	var params [][]byte
 	hints := false
 	for _, p := range writes {
-		if how == replaced {
+		if how == replaced && p.mayNeedReplacing() {
 			p = p.replacing()
 		}
 		made = append(made, p)
@@ -295,6 +204,28 @@ func (t *table) missed() error {
 		return target.Failf(codeForbidden, "row security or a trigger keeps this database role from writing a row of %s", t.label)
 	}
 	return t.didOtherwise()
+}
+
+// mayNeedReplacing reports whether a part's updates may be refused in any order: one sets an identity, or several may have taken each other's unique values.
+func (p *part) mayNeedReplacing() bool {
+	identities := names(slices.DeleteFunc(slices.Clone(p.columns), func(c column) bool { return !c.identity }))
+	for i, unique := 0, 0; len(identities)+len(p.Unique) > 0 && i < len(p.edits); i++ {
+		e := p.edits[i]
+		if e.kind() != onUpdate {
+			continue
+		}
+		changed := parseRow(e.after).differences(parseRow(e.before))
+		among := func(columns []string) bool {
+			return slices.ContainsFunc(changed, func(name string) bool { return slices.Contains(columns, name) })
+		}
+		if among(p.Unique) {
+			unique++
+		}
+		if unique > 1 || among(identities) {
+			return true
+		}
+	}
+	return false
 }
 
 // replacing returns a part with each update as a delete and an insert.

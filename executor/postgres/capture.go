@@ -32,7 +32,7 @@ const (
 const (
 	hasSnapshot = "pg_catalog.pg_stat_get_snapshot_timestamp() IS NOT NULL"
 	setMark     = "SET LOCAL " + mark + " = 'on'; SET LOCAL stats_fetch_consistency = snapshot; SELECT pg_catalog.pg_stat_get_db_xact_commit(0)"
-	clearMark   = "SET LOCAL " + mark + " = ''; SELECT pg_catalog.pg_stat_clear_snapshot()"
+	clearMark   = "pg_catalog.set_config('" + mark + "', '', true), pg_catalog.pg_stat_clear_snapshot()"
 )
 
 // Bounds of what one step may change.
@@ -53,6 +53,7 @@ type watch struct {
 	start    counts
 	written  counts // since the start, less Amends' own tables; nil if track_counts is off
 	codeless bool   // nothing can have been written that the caller does not know of
+	orphans  bool   // rows that the undo leaves deleted may be needed by those that it brings back
 	log      string // the changes table, quoted, if it has entries
 	logged   int    // the rows that were inserted there
 	taken    int    // those of them that were not rolled back
@@ -70,13 +71,14 @@ func (tx *tx) watch() (w *watch, err error) {
 
 // stop takes the mark away, once the deferred triggers have run.
 func (w *watch) stop() error {
-	if err := w.run(fireDeferred + "; " + clearMark); err != nil {
-		return err
-	}
-	r, err := w.query(`SELECT pg_catalog.to_regclass('` + catalog.ChangesTable + `')`)
+	err := w.run(fireDeferred)
 	if err == nil {
 		w.written, err = w.countsSince(w.start)
 	}
+	if err != nil {
+		return err
+	}
+	r, err := w.query(`SELECT pg_catalog.to_regclass('` + catalog.ChangesTable + `'), ` + clearMark)
 	if err != nil {
 		return err
 	}
@@ -196,6 +198,7 @@ func (w *watch) parts(named map[string]bool) (parts []*part, err error) {
 				return nil, err
 			}
 			if w.leaves(t, named) {
+				w.orphans = w.orphans || t.Referred && counted.deleted > 0
 				delete(w.written, label)
 			}
 			if t.Captured {

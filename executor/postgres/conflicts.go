@@ -3,6 +3,7 @@ package postgres
 import (
 	"bytes"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -226,6 +227,8 @@ func (db *database) conflicts(ctx context.Context, e target.Effect, found bool) 
 		var dependents []events.Conflict
 		if err = u.compare(false); err == nil && !found {
 			dependents, _, err = tx.dependents(u.writes)
+		} else if refusal, ok := errors.AsType[*conflictError](err); ok {
+			dependents, err = refusal.conflicts, nil
 		}
 		for i, c := range u.conflicts {
 			if found {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"example.com/amends/internal/target"
 )
 
 // A count is how many rows of a table have been written.
@@ -70,9 +72,31 @@ func (tx *tx) counts() (counts, error) {
 	return all, err
 }
 
+// deferralsMax is how often deferred triggers may defer others.
+const deferralsMax = 100
+
+// finalCounts follows fireDeferred. A trigger may have deferred the constraints again, and what it set off would then write at the commit, unseen.
+func (tx *tx) finalCounts() (counts, error) {
+	deferrable, err := tx.query(`SELECT FROM pg_catalog.pg_trigger WHERE tgdeferrable AND NOT tgisinternal LIMIT 1`)
+	if err != nil {
+		return nil, err
+	}
+	var earlier counts
+	for range deferralsMax {
+		now, err := tx.counts()
+		if err != nil || deferrable.count == 0 || maps.Equal(now, earlier) {
+			return now, err
+		}
+		if earlier, err = now, tx.run(fireDeferred); err != nil {
+			return nil, err
+		}
+	}
+	return nil, target.Failf("rejected", "it was rolled back, because its deferred triggers deferred others more than %d times", deferralsMax)
+}
+
 // countsSince returns the tables that have been written since some counts were taken, or nil if that cannot be told.
 func (tx *tx) countsSince(before counts) (counts, error) {
-	after, err := tx.counts()
+	after, err := tx.finalCounts()
 	if err != nil || before == nil {
 		return nil, err
 	}
@@ -83,6 +107,17 @@ func (tx *tx) countsSince(before counts) (counts, error) {
 		}
 	}
 	return after, nil
+}
+
+// changedBeside returns the tables in which more rows were changed or deleted than some parts have.
+func (c counts) changedBeside(own []*part) []string {
+	return slices.DeleteFunc(c.labels(), func(label string) bool {
+		extra := c[label].count
+		if i := slices.IndexFunc(own, func(p *part) bool { return p.label == label }); i >= 0 {
+			extra = extra.less(own[i].count())
+		}
+		return extra.updated == 0 && extra.deleted == 0
+	})
 }
 
 // writtenBeside returns the tables in which more was written than the rows of some parts, less those that are ignored.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"example.com/amends/events"
 	"example.com/amends/internal/target"
@@ -113,12 +114,12 @@ func (tx *tx) schemaChanges(written []string) (string, error) {
 }
 
 // cannotUndo says why the edits that were just made cannot be taken back, or returns "". Where anything may bar that, it tries.
-func (tx *tx) cannotUndo(parts []*part) (string, error) {
+func (w *watch) cannotUndo(parts []*part) (string, error) {
 	var labels []string
 	for _, p := range parts {
-		if mayBar, err := tx.mayBarUndo(p); err != nil {
+		if mayBar, err := w.mayBarUndo(p); err != nil {
 			return "", err
-		} else if mayBar {
+		} else if mayBar || w.orphans {
 			labels = append(labels, p.label)
 		}
 	}
@@ -126,8 +127,8 @@ func (tx *tx) cannotUndo(parts []*part) (string, error) {
 	if doubtful == "" {
 		return "", nil
 	}
-	u := &undo{tx: tx, parts: parts}
-	refusal, err := tx.try(u.run)
+	u := &undo{tx: w.tx, parts: parts}
+	refusal, err := w.try(u.run)
 	_, conflicts := errors.AsType[*conflictError](refusal)
 	switch {
 	case err != nil:
@@ -151,6 +152,10 @@ func (tx *tx) mayBarUndo(p *part) (bool, error) {
 	if p.Restricted || p.Rules || len(p.firing(p.undoKinds())) > 0 && !p.switchable() {
 		return true, nil
 	}
+	// Only a foreign key or a trigger can spoil a delete and an insert in the place of an update.
+	if (p.Referred || p.runsCode(onInsert|onDelete)) && p.mayNeedReplacing() {
+		return true, nil
+	}
 	c := p.count()
 	if c.inserted+c.updated == 0 {
 		return false, nil
@@ -164,32 +169,19 @@ func (tx *tx) mayBarUndo(p *part) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		// Rows may refer to the new ones and not go back with them. And a row that changed its key may be referred to by another column.
-		stays := ref.NotValid || tx.ignoresTable(child.label) || slices.ContainsFunc(ref.Own, func(name string) bool { return tx.ignores(child.label, name) })
-		if stays && (c.inserted > 0 || !ref.toKey(p.table)) || c.inserted > 0 && c.deleted > 0 && !ref.toKey(p.table) {
+		// Its rows may refer to the new ones and not go back with them, or its code may run though it has none.
+		unruly := ref.NotValid || ref.Stirs || tx.ignoresTable(child.label) || slices.ContainsFunc(ref.Own, func(name string) bool {
+			own, _ := child.column(name)
+			return own.generated || tx.ignores(child.label, name)
+		})
+		// A value that it refers to may have passed from one row to another, or a key may be the same under a new spelling.
+		passed := c.rows() > max(c.inserted, c.updated, c.deleted) && !ref.toKey(p.table) ||
+			c.inserted > 0 && c.deleted > 0 && slices.ContainsFunc(p.key, func(k column) bool { return !k.isInteger() && k.oid != pgtype.UUIDOID })
+		if passed || unruly && (c.inserted > 0 || !ref.toKey(p.table)) {
 			return true, nil
 		}
 	}
-	// An update cannot set an identity, and rows that took each other's unique values may have no order in which to give them back.
-	// They are then deleted and inserted again, which only a foreign key or a trigger can spoil.
-	if !p.Referred && !p.runsCode(onInsert|onDelete) {
-		return false, nil
-	}
-	var identities []string
-	for _, c := range p.columns {
-		if c.identity {
-			identities = append(identities, c.name)
-		}
-	}
-	setting := func(columns []string) (rows int) {
-		for i := 0; len(columns) > 0 && i < len(p.edits) && rows < 2; i++ {
-			if e := p.edits[i]; e.kind() == onUpdate && sets(e, columns) {
-				rows++
-			}
-		}
-		return rows
-	}
-	return setting(identities) > 0 || setting(p.Unique) > 1, nil
+	return false, nil
 }
 
 func causeOf(refusal error) string {

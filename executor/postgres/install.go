@@ -192,7 +192,7 @@ func (tx *tx) status(name string, counted bool) (TableStatus, *table, error) {
 	note(s.State == NotOwned, "This role does not own it, so it cannot install the capture, and every statement that writes it asks first.")
 	note(!counted, "track_counts is off, so nothing shows what else a statement writes, and every one asks first.")
 	note(t.Rules, "It has a rule, so a write may ask first.")
-	note(t.Restricted, "Row security, a missing privilege or a NOT VALID constraint may bar the way back. Such a write asks first.")
+	note(t.Restricted, "Row security, a missing privilege, a NOT VALID constraint or a publication may bar the way back. Such a write asks first.")
 	note(s.State == Captured && !t.Owned && len(t.Triggers) > 0, "This role cannot switch its triggers off, so a write that they would not take back asks first.")
 	for _, ref := range refs {
 		child, _, err := tx.childOf(ref)

@@ -59,7 +59,7 @@ func (tx *tx) load(e target.Effect) (*undo, error) {
 	return u, nil
 }
 
-// recall returns the table that had a label, whatever is listed today, or nil. It follows one that was renamed.
+// recall returns the table that had a label, whatever is listed today, or nil. It follows one that was renamed, also where a view has taken its name.
 func (tx *tx) recall(label string, shape recorded) (*table, error) {
 	name := strings.SplitN(label, ".", 2)
 	if len(name) == 1 {
@@ -77,7 +77,7 @@ func (tx *tx) recall(label string, shape recorded) (*table, error) {
 		}
 	}
 	t, err := tx.shape(quote(name...))
-	if why, ok := errors.AsType[*events.Failure](err); ok && why.Code == codeNotFound {
+	if why, ok := errors.AsType[*events.Failure](err); ok && why.Code == codeNotFound || err == nil && t.indirect {
 		// In a database that was restored from a dump, the OID may be that of any table.
 		t, err = tx.shapeOf(shape.OID)
 		if _, ok := errors.AsType[*events.Failure](err); ok || err == nil && !shape.resembles(t) {

@@ -88,7 +88,11 @@ func (db *database) readRestore(ctx context.Context, r target.Request) (reading 
 			if err != nil || len(u.parts) == 0 || u.migrated.bars() {
 				return err
 			}
-			return u.parts[0].locate(tx, false, func(_ int, now row, _ string) { found = parseRow(u.parts[0].veil(now).json()) })
+			err = u.parts[0].locate(tx, false, func(_ int, now row, _ string) { found = parseRow(u.parts[0].veil(now).json()) })
+			if _, conflict := errors.AsType[*conflictError](err); conflict {
+				return nil // the call names it
+			}
+			return err
 		})
 	}
 	reading.State = parseRow(state(found)).with(rowset.Member, changes.JSON()).with(catalog.UndoMember, []byte("true")).json()
@@ -194,7 +198,7 @@ func (u *undo) attempt(off []trigger, how way, last bool) error {
 		return err
 	}
 	for label, c := range hidden {
-		if !seen || slices.Contains(u.others, label) {
+		if !seen || slices.Contains(u.reached, label) {
 			return &conflictError{[]events.Conflict{c}}
 		}
 	}
@@ -211,11 +215,15 @@ func (u *undo) attempt(off []trigger, how way, last bool) error {
 		u.object(writesOthers("the undo", u.others))
 	}
 	for i, p := range u.writes {
-		if err == nil && (last || len(u.objections) == 0) {
-			u.writes[i], err = u.readBack(u.parts[i], p, last)
+		if last || len(u.objections) == 0 {
+			made, err := u.readBack(u.parts[i], p, last)
+			if err != nil {
+				return err
+			}
+			u.writes[i] = made
 		}
 	}
-	if err == nil && len(u.objections) == 0 {
+	if len(u.objections) == 0 {
 		err = u.replay()
 	}
 	if err != nil {

@@ -183,6 +183,7 @@ func TestMigrationsBetweenAStepAndItsUndo(t *testing.T) {
 		{`DROP note`, "things", "(1,one,1.25) (2,two,2.50)", ""},
 		{`RENAME price TO cost`, "things", "(1,one,1.25,n) (2,two,2.50,)", ""},
 		{`RENAME TO goods`, "goods", "(1,one,1.25,n) (2,two,2.50,)", ""},
+		{`RENAME TO goods; CREATE VIEW things AS TABLE goods`, "goods", "(1,one,1.25,n) (2,two,2.50,)", ""},
 		{`ALTER price TYPE numeric(5, 1)`, "", "", "db/things/1 /price"},
 		{`DROP name, ADD name text`, "", "", "db/things/2 /name"},
 		{`ADD more int; UPDATE things SET more = 1`, "", "", "db/things/3 /more"},

@@ -12,7 +12,7 @@ func (u *undo) levels() [][]trigger {
 	levels := make([][]trigger, 3)
 	for _, p := range u.parts {
 		kinds := p.undoKinds()
-		if u.force || len(p.Unique) > 0 && p.count().updated > 1 { // a row may then go back in another way
+		if u.force || p.mayNeedReplacing() { // a row may then go back in another way
 			kinds = onInsert | onUpdate | onDelete
 		}
 		for _, g := range p.firing(kinds) {

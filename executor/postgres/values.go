@@ -61,6 +61,10 @@ func (t *sqlType) isNumber() bool {
 	return slices.Contains([]uint32{pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.NumericOID, pgtype.Float4OID, pgtype.Float8OID}, t.oid)
 }
 
+func (t *sqlType) isInteger() bool {
+	return t.oid == pgtype.Int2OID || t.oid == pgtype.Int4OID || t.oid == pgtype.Int8OID
+}
+
 func (t *sqlType) isTime() bool {
 	return t.oid == pgtype.TimestampOID || t.oid == pgtype.TimestamptzOID
 }
