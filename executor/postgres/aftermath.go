@@ -95,6 +95,10 @@ func (u *undo) readBack(step, writes *part, last bool) (*part, error) {
 			}
 			// The database may keep its bookkeeping, unless an update set that itself.
 			if !c.isTime() && !ignored || written && slices.Contains(e.fields(), name) {
+				if step.moved && !last && !written && !u.derived {
+					u.derived = true
+					u.migrated.add(s.at(name, "a trigger derives this column from the step's and from one that changed later; keep this step, or force the undo and set the column by hand"))
+				}
 				if u.objections.add(s.at(name, lostAdvice)); !slices.Contains(u.lost, name) {
 					u.lost, u.lostIn = append(u.lost, name), writes.label
 				}

@@ -32,6 +32,8 @@ type trigger struct {
 	Table, Name string // Table is quoted, and may be a partition
 	Type        int
 	Always      bool
+	Constraint  bool
+	Conditional bool   // it has a WHEN, or a list of columns
 	Source      string // of its function
 	Arguments   string
 
@@ -55,6 +57,7 @@ const behaviourQuery = `WITH tree AS (SELECT $1::oid AS oid UNION SELECT relid F
 		FROM pg_catalog.pg_class WHERE oid = $1)
 	SELECT json_build_object(
 	'triggers', (SELECT json_agg(json_build_object('table', tgrelid::regclass, 'name', tgname, 'type', tgtype, 'always', tgenabled = 'A',
+			'constraint', tgconstraint <> 0, 'conditional', tgqual IS NOT NULL OR cardinality(tgattr) > 0,
 			'source', (SELECT prosrc FROM pg_catalog.pg_proc WHERE oid = tgfoid), 'arguments', encode(tgargs, 'escape')) ORDER BY tgrelid <> $1, tgrelid, tgname)
 		FROM pg_catalog.pg_trigger WHERE tgrelid IN (TABLE tree) AND NOT tgisinternal AND tgenabled IN ('O', 'A') AND tgname NOT IN ('` + captureName + `', '` + deletesName + `')),
 	'captured', NOT EXISTS (SELECT FROM tree WHERE NOT EXISTS (
@@ -77,22 +80,28 @@ const behaviourQuery = `WITH tree AS (SELECT $1::oid AS oid UNION SELECT relid F
 		OR EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE confrelid IN (TABLE tree) AND CASE WHEN contype = 'f' THEN NOT has_table_privilege(conrelid, 'SELECT') END)
 		OR EXISTS (SELECT FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_type y ON y.oid = atttypid WHERE attrelid = $1 AND attnum > 0
 			AND (NOT has_schema_privilege(typnamespace, 'USAGE') OR typnamespace = 'pg_catalog'::regnamespace AND typname LIKE 'reg%'))
-		OR EXISTS (SELECT FROM pg_catalog.pg_publication) AND EXISTS (SELECT FROM pg_catalog.pg_class c WHERE c.oid IN (TABLE tree) AND relkind = 'r' AND relreplident <> 'f'
-			AND (pg_catalog.pg_get_replica_identity_index(c.oid) IS NULL
+		OR EXISTS (SELECT FROM pg_catalog.pg_publication) AND EXISTS (SELECT FROM pg_catalog.pg_class c WHERE c.oid IN (TABLE tree) AND relkind = 'r'
+			AND (relreplident <> 'f' AND pg_catalog.pg_get_replica_identity_index(c.oid) IS NULL
 				OR EXISTS (SELECT FROM pg_catalog.pg_publication_rel WHERE prrelid IN (TABLE tree) AND (prqual IS NOT NULL OR prattrs IS NOT NULL)))),
 	'constrained', $2 OR (SELECT count(*) > 1 FROM tree)
 		OR EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE conrelid = $1 AND contype IN ('c', 'f', 'x'))
 		OR EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = $1 AND indisunique AND NOT indisprimary),
 	'referred', EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE confrelid IN (TABLE tree)),
 	'cascades', EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE confrelid IN (TABLE tree) AND (confdeltype IN ('c', 'n', 'd') OR confupdtype IN ('c', 'n', 'd'))),
-	'unique', (SELECT json_agg(DISTINCT attname) FROM pg_catalog.pg_index JOIN pg_catalog.pg_attribute ON attrelid = indrelid AND attnum > 0
-			AND (attnum = ANY (indkey) OR indexprs IS NOT NULL OR indpred IS NOT NULL
-				OR EXISTS (SELECT FROM pg_catalog.pg_attribute g WHERE g.attrelid = indrelid AND g.attnum = ANY (indkey) AND g.attgenerated <> ''))
+	'unique', (SELECT json_agg(DISTINCT a.attname) FROM pg_catalog.pg_index JOIN pg_catalog.pg_attribute used ON used.attrelid = indrelid AND used.attnum > 0
+			AND (used.attnum = ANY (indkey) OR concat(indexprs, indpred) ~ (':varattno (0|' || used.attnum || ') '))
+		JOIN pg_catalog.pg_attribute a ON a.attrelid = indrelid AND a.attnum > 0 AND (a.attnum = used.attnum OR used.attgenerated <> '')
 		WHERE indrelid IN (TABLE tree) AND (indisunique OR indisexclusion) AND NOT indisprimary))`
 
 // setsTime matches where a function sets a column to the present time.
 var setsTime = regexp.MustCompile(`(?i)(?:"([^"]+)"|(\w+))\s*:?=[\s(]*(?:pg_catalog\.)?(?:timezone\s*\([^,]*,\s*)?` +
 	`(?:now\s*\(|(?:current|clock|statement|transaction)_timestamp|localtimestamp)`)
+
+// A time that a trigger sets only now and then, such as published_at, is a fact about the row, unless its name says that it marks any change.
+var (
+	branches    = regexp.MustCompile(`(?i)\b(if|case)\b`)
+	marksChange = regexp.MustCompile(`(?i)updat|modif|chang|touch|mtime`)
+)
 
 // examine fills in a table's behaviour.
 func (tx *tx) examine(t *table) error {
@@ -114,7 +123,7 @@ func (tx *tx) examine(t *table) error {
 		}
 		for _, c := range t.columns {
 			if c.isTime() && g.Type&forEachRow != 0 && slices.Contains(set, c.name) {
-				if b.Triggers[i].stamps = true; g.Type&onUpdate != 0 {
+				if b.Triggers[i].stamps = true; g.Type&onUpdate != 0 && (marksChange.MatchString(c.name) || !g.Conditional && !branches.MatchString(g.Source)) {
 					b.stamps = append(b.stamps, c.name)
 				}
 			}

@@ -53,7 +53,7 @@ type watch struct {
 	start    counts
 	written  counts // since the start, less Amends' own tables; nil if track_counts is off
 	codeless bool   // nothing can have been written that the caller does not know of
-	orphans  bool   // rows that the undo leaves deleted may be needed by those that it brings back
+	orphans  bool   // rows that the undo leaves deleted or changed may be needed by those that it brings back
 	log      string // the changes table, quoted, if it has entries
 	logged   int    // the rows that were inserted there
 	taken    int    // those of them that were not rolled back
@@ -198,7 +198,7 @@ func (w *watch) parts(named map[string]bool) (parts []*part, err error) {
 				return nil, err
 			}
 			if w.leaves(t, named) {
-				w.orphans = w.orphans || t.Referred && counted.deleted > 0
+				w.orphans = w.orphans || t.Referred && counted.deleted > 0 || t.Cascades && counted.updated > 0
 				delete(w.written, label)
 			}
 			if t.Captured {

@@ -82,6 +82,7 @@ type part struct {
 	*table
 	edits []edit
 	known []string // in an undo: the triggers that the table had at the time of the step
+	moved bool     // whether others have since changed other columns of its rows
 	off   bool     // and whether the step's capture saw what they wrote, so that they may be switched off
 }
 

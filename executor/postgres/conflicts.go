@@ -170,6 +170,7 @@ func (u *undo) reverse(p *part, e edit, now, defaults row) (w edit) {
 	default:
 		for _, m := range s.before {
 			left, present := s.after.get(m.Name), now.get(m.Name)
+			p.moved = p.moved || s.after != nil && !bytes.Equal(left, present) && !u.isBookkeeping(p.table, m.Name)
 			if c, _ := p.column(m.Name); c.generated || bytes.Equal(left, m.Value) {
 				continue
 			}

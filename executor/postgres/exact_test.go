@@ -169,6 +169,46 @@ func TestEqualRowsThatAMigrationHasToldApartAreAConflict(t *testing.T) {
 	equal(t, "the rows", s.dump("t"), "(2,1)\n(2,2)")
 }
 
+func TestLaterWorkThatATriggerBearsOnIsAConflict(t *testing.T) {
+	for name, c := range map[string]struct{ schema, sql, later string }{
+		"a time that is set now and then": {
+			`CREATE TABLE t (id int PRIMARY KEY, live bool, published timestamptz);` +
+				triggerOn("t FOR EACH ROW", "TRIGGER note BEFORE UPDATE", `IF NEW.live THEN NEW.published = now(); END IF`),
+			`INSERT INTO t VALUES (1, false)`, `UPDATE t SET published = '2027-03-01'`,
+		},
+		"a derived column": {
+			`CREATE TABLE t (id int PRIMARY KEY, active bool, stock int, available bool); INSERT INTO t VALUES (1, true, 0, false);` +
+				triggerOn("t FOR EACH ROW", "TRIGGER note BEFORE UPDATE", `NEW.available = NEW.active AND NEW.stock > 0`),
+			`UPDATE t SET active = false`, `UPDATE t SET stock = 5`,
+		},
+		"a constraint trigger": {
+			seats + triggerOn("t FOR EACH ROW", "CONSTRAINT TRIGGER note AFTER INSERT", `IF (SELECT count(*) FROM t) > 2 THEN RAISE check_violation; END IF`),
+			`DELETE FROM t WHERE id = 1`, `INSERT INTO t VALUES (3)`,
+		},
+	} {
+		s := captured(t, "t", c.schema)
+		e := s.run(c.sql)
+		s.SQL(c.later)
+		before := s.dump("t")
+		_, o := s.TryUndo(e, false)
+		s.Want(target.Failed, o, "conflict")
+		equal(t, "after the undo over "+name, s.dump("t"), before)
+	}
+}
+
+func TestAStepDoesNotHoldItsRowsWhileItWaitsToTryItsUndo(t *testing.T) {
+	s := captured(t, "t", `CREATE TABLE t (id int PRIMARY KEY, email text, plan text, updated timestamptz); CREATE UNIQUE INDEX ON t (lower(email));
+		INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c'); CREATE TABLE child (parent int REFERENCES t);`+triggerOn("t FOR EACH ROW", "TRIGGER note BEFORE UPDATE", `NEW.updated = now()`))
+	emails := s.Prepared(s.Request("db.sql", "%s", sqlArgs(`UPDATE t SET email = email || 'x' WHERE id < 3`)))
+	other := s.Another(t)
+	other.SQL(`BEGIN; UPDATE t SET plan = 'theirs' WHERE id = 3`)
+	s.run(`UPDATE t SET plan = 'ours' WHERE id < 3`) // which needs no trial
+	_, o := s.Try(emails)
+	s.Want(target.Later, o, "lock timeout")
+	other.SQL(`UPDATE t SET plan = 'theirs' WHERE id = 1; COMMIT`)
+	equal(t, "the rows", s.SQL(`SELECT string_agg(email || ' ' || plan, ', ' ORDER BY id) FROM t`), "a theirs, b ours, c theirs")
+}
+
 func TestARowOpFindsAKeyWhoseTypeIsOffTheSearchPath(t *testing.T) {
 	db := targettest.Postgres(t)
 	db.Admin(extensions)

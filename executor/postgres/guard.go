@@ -127,7 +127,7 @@ func (w *watch) cannotUndo(parts []*part) (string, error) {
 	if doubtful == "" {
 		return "", nil
 	}
-	u := &undo{tx: w.tx, parts: parts}
+	u := &undo{tx: w.tx, parts: parts, within: true}
 	refusal, err := w.try(u.run)
 	_, conflicts := errors.AsType[*conflictError](refusal)
 	switch {
@@ -149,7 +149,7 @@ func (w *watch) cannotUndo(parts []*part) (string, error) {
 
 // mayBarUndo reports whether only a trial can show that a part's edits can be taken back.
 func (tx *tx) mayBarUndo(p *part) (bool, error) {
-	if p.Restricted || p.Rules || len(p.firing(p.undoKinds())) > 0 && !p.switchable() {
+	if p.Restricted || p.Rules || slices.ContainsFunc(p.firing(p.undoKinds()), func(g trigger) bool { return g.Constraint || !p.switchable() }) {
 		return true, nil
 	}
 	// Only a foreign key or a trigger can spoil a delete and an insert in the place of an update.

@@ -24,10 +24,12 @@ import (
 type undo struct {
 	*tx
 	parts    []*part
-	migrated conflictList // what the schema no longer has room for
+	migrated conflictList // what the schema no longer has room for, and what else holds for every attempt
+	derived  bool         // that has a column which would be stale with its trigger switched off
 	altered  bool         // the schema is not as it was
 	force    bool         // it goes on over conflicts
 	yields   bool         // its transaction has other locks, so after a wait for one it is for the caller to start again
+	within   bool         // it is tried within the step's own transaction, which after such a wait has to free its locks
 
 	// Of its latest attempt.
 	off       []trigger
@@ -140,6 +142,8 @@ func (u *undo) run() error {
 		})
 		_, conflict := errors.AsType[*conflictError](refusal)
 		switch {
+		case isContested(err) && u.within:
+			return err
 		case isContested(err) && u.yields && u.locking != nil:
 			return &contestedError{err, u.locking.quoted}
 		case isContested(err) && wait.Sleep(u.ctx, pause):
@@ -153,7 +157,7 @@ func (u *undo) run() error {
 		}) &&
 			(hasCode(refusal, uniqueViolation) || hasCode(refusal, exclusionViolation) || hasCode(refusal, setsIdentity)):
 			how++
-		case last || refusal == nil && !u.inexact && len(u.objections) == 0:
+		case last || refusal != nil && onlyConstraintsLeft(levels) || refusal == nil && !u.inexact && len(u.objections) == 0:
 			return refusal
 		default:
 			levels = levels[1:]

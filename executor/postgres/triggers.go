@@ -7,16 +7,16 @@ import (
 )
 
 // levels returns the sets of triggers to switch off, each tried after the last: those that set timestamps, all that
-// shape a row, and all. Only those are switched off whose work the step's capture has, so an audit log still sees the undo if it can.
+// shape a row, all but constraint triggers, and all. Only those are switched off whose work the step's capture has, so an audit log still sees the undo if it can.
 func (u *undo) levels() [][]trigger {
-	levels := make([][]trigger, 3)
+	levels := make([][]trigger, 4)
 	for _, p := range u.parts {
 		kinds := p.undoKinds()
 		if u.force || p.mayNeedReplacing() { // a row may then go back in another way
 			kinds = onInsert | onUpdate | onDelete
 		}
 		for _, g := range p.firing(kinds) {
-			for level, off := range [...]bool{g.stamps && g.Type&p.undoKinds() != 0, g.stamps || g.Type&firesBefore != 0, true} {
+			for level, off := range [...]bool{g.stamps && g.Type&p.undoKinds() != 0, g.stamps || g.Type&firesBefore != 0, g.stamps || !g.Constraint, true} {
 				if off && p.off && p.switchable() && slices.Contains(p.known, g.Name) {
 					levels[level] = append(levels[level], g)
 				}
@@ -24,6 +24,11 @@ func (u *undo) levels() [][]trigger {
 		}
 	}
 	return slices.CompactFunc(levels, func(a, b []trigger) bool { return len(a) == len(b) })
+}
+
+// onlyConstraintsLeft reports whether the next level adds only constraint triggers. Those are switched off so that they write nothing twice, and never for refusing.
+func onlyConstraintsLeft(levels [][]trigger) bool {
+	return !slices.ContainsFunc(levels[1], func(g trigger) bool { return !g.Constraint && !slices.Contains(levels[0], g) }) && len(levels) == 2
 }
 
 // switchTriggers changes only this transaction's view of them. Its lock keeps the tables' other writers waiting until the end.

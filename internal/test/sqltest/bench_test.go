@@ -18,7 +18,7 @@ import (
 
 var (
 	roundsFlag = flag.Int("rounds", 5, "how many rounds of a statement its times are the means of")
-	turnsFlag  = flag.Int("turns", 300, "how often pgbench's database gets and loses the capture")
+	turnsFlag  = flag.Int("turns", 250, "how often pgbench's database gets and loses the capture")
 )
 
 // figures are a benchmark's measurements, by unit.
