@@ -107,7 +107,7 @@ func BenchmarkOtherClients(b *testing.B) {
 	}{{"fsync", targettest.Durable}, {"no-fsync", targettest.Installed}} {
 		b.Run(server.name, func(b *testing.B) {
 			db, f := server.Database(b), figures{}
-			pgbench(b, db, "--initialize", "--quiet", "--scale=10")
+			fillPgbench(b, db, 10)
 			w := configured(b, db, config{tables: pgbenchTables})
 			stop := keepWriting(b, db, "--client=4", "--jobs=2")
 			progress := func() (transactions float64, at time.Time) { // each takes one id
@@ -126,7 +126,8 @@ func BenchmarkOtherClients(b *testing.B) {
 			stop()
 			share := f.mean("install") / f.mean("uninstall")
 			for i, with := range f["install"] {
-				f.note("square", math.Pow(with-share*f["uninstall"][i], 2))
+				off := with - share*f["uninstall"][i]
+				f.note("square", off*off)
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(f.mean("uninstall"), "tps-without")

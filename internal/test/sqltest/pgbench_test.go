@@ -16,13 +16,11 @@ import (
 
 const pgbenchTables = "pgbench_accounts, pgbench_branches, pgbench_tellers, pgbench_history"
 
-func pgbench(t testing.TB, db *targettest.Database, args ...string) string {
+func fillPgbench(t testing.TB, db *targettest.Database, scale int) {
 	t.Helper()
-	out, err := db.Command("pgbench", args...).CombinedOutput()
-	if err != nil {
+	if out, err := db.Command("pgbench", "--initialize", "--quiet", fmt.Sprint("--scale=", scale)).CombinedOutput(); err != nil {
 		t.Fatalf("pgbench: %v\n%s", err, out)
 	}
-	return string(out)
 }
 
 // keepWriting runs pgbench until stop, which wants none of its transactions to have failed.
@@ -47,7 +45,7 @@ func keepWriting(t testing.TB, db *targettest.Database, args ...string) (stop fu
 func TestUndoBesidePgbenchLosesNoUpdate(t *testing.T) {
 	t.Parallel()
 	db := targettest.Postgres(t)
-	pgbench(t, db, "--initialize", "--quiet")
+	fillPgbench(t, db, 1)
 	db.SQL(`CREATE TABLE renames (id serial PRIMARY KEY);
 		CREATE FUNCTION note_rename() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO renames DEFAULT VALUES; RETURN NULL; END';
 		CREATE TRIGGER note_rename AFTER UPDATE OF filler ON pgbench_tellers FOR EACH ROW EXECUTE FUNCTION note_rename();
