@@ -170,12 +170,13 @@ func (u *undo) reverse(p *part, e edit, now, defaults row) (w edit) {
 	default:
 		for _, m := range s.before {
 			left, present := s.after.get(m.Name), now.get(m.Name)
-			p.moved = p.moved || s.after != nil && !bytes.Equal(left, present) && !u.isBookkeeping(p.table, m.Name)
+			moved := s.after != nil && !bytes.Equal(left, present)
+			p.moved = p.moved || moved && !u.isBookkeeping(p.table, m.Name)
 			if c, _ := p.column(m.Name); c.generated || bytes.Equal(left, m.Value) {
 				continue
 			}
 			// What a trigger set along with the step goes back too, unless it has moved on since.
-			owned, moved := s.after == nil || slices.Contains(e.fields(), m.Name), s.after != nil && !bytes.Equal(left, present)
+			owned := s.after == nil || slices.Contains(e.fields(), m.Name)
 			if owned && moved {
 				u.conflicts.add(s.at(m.Name, ""))
 			}

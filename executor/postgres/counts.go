@@ -109,13 +109,19 @@ func (tx *tx) countsSince(before counts) (counts, error) {
 	return after, nil
 }
 
+// beside returns a table's count less the rows of its part, and that part if it has one.
+func (c counts) beside(label string, own []*part) (count, *part) {
+	i := slices.IndexFunc(own, func(p *part) bool { return p.label == label })
+	if i < 0 {
+		return c[label].count, nil
+	}
+	return c[label].less(own[i].count()), own[i]
+}
+
 // changedBeside returns the tables in which more rows were changed or deleted than some parts have.
 func (c counts) changedBeside(own []*part) []string {
 	return slices.DeleteFunc(c.labels(), func(label string) bool {
-		extra := c[label].count
-		if i := slices.IndexFunc(own, func(p *part) bool { return p.label == label }); i >= 0 {
-			extra = extra.less(own[i].count())
-		}
+		extra, _ := c.beside(label, own)
 		return extra.updated == 0 && extra.deleted == 0
 	})
 }
@@ -124,10 +130,8 @@ func (c counts) changedBeside(own []*part) []string {
 // closely lets a trigger update those same rows again, which takes a scan of their table to tell.
 func (tx *tx) writtenBeside(counted counts, own []*part, closely bool) (labels []string, err error) {
 	for _, label := range counted.labels() {
-		extra, other := counted[label].count, !tx.ignoresTable(label)
-		if i := slices.IndexFunc(own, func(p *part) bool { return p.label == label }); i >= 0 && other {
-			p := own[i]
-			extra = extra.less(p.count())
+		other := !tx.ignoresTable(label)
+		if extra, p := counted.beside(label, own); p != nil && other {
 			if other = extra != (count{}); other && closely && extra == (count{updated: extra.updated}) && p.count().deleted == 0 && !p.rowSecurity {
 				other, err = tx.wroteMore(p.table, len(p.edits))
 			}

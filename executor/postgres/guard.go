@@ -170,14 +170,14 @@ func (tx *tx) mayBarUndo(p *part) (bool, error) {
 			return false, err
 		}
 		// Its rows may refer to the new ones and not go back with them, or its code may run though it has none.
-		unruly := ref.NotValid || ref.Stirs || tx.ignoresTable(child.label) || slices.ContainsFunc(ref.Own, func(name string) bool {
+		inTheWay := ref.NotValid || ref.Triggered && (ref.OnDelete || ref.OnUpdate) || tx.ignoresTable(child.label) || slices.ContainsFunc(ref.Own, func(name string) bool {
 			own, _ := child.column(name)
 			return own.generated || tx.ignores(child.label, name)
 		})
 		// A value that it refers to may have passed from one row to another, or a key may be the same under a new spelling.
 		passed := c.rows() > max(c.inserted, c.updated, c.deleted) && !ref.toKey(p.table) ||
 			c.inserted > 0 && c.deleted > 0 && slices.ContainsFunc(p.key, func(k column) bool { return !k.isInteger() && k.oid != pgtype.UUIDOID })
-		if passed || unruly && (c.inserted > 0 || !ref.toKey(p.table)) {
+		if passed || inTheWay && (c.inserted > 0 || !ref.toKey(p.table)) {
 			return true, nil
 		}
 	}

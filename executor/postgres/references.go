@@ -20,15 +20,14 @@ type reference struct {
 	OnDelete   bool     // the database changes its rows when that row is deleted
 	OnUpdate   bool     // or when those columns change
 	NotValid   bool     // its older rows may refer to none
-	Stirs      bool     // its action fires a statement trigger, also where it finds no row
+	Triggered  bool     // its table has a statement trigger, which an action fires also where it finds no row
 	Unreadable bool
 	Hidden     bool // privileges or row security may hide its rows, though not from a cascade
 }
 
 const referencesQuery = `SELECT coalesce(json_agg(json_build_object('name', k.conname, 'from', k.conrelid, 'join', pairs.terms, 'columns', pairs.columns, 'own', pairs.own,
 		'onDelete', k.confdeltype IN ('c', 'n', 'd'), 'onUpdate', k.confupdtype IN ('c', 'n', 'd'),
-		'stirs', (k.confdeltype IN ('c', 'n', 'd') OR k.confupdtype IN ('c', 'n', 'd'))
-			AND EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND tgtype & 1 = 0 AND tgtype & 24 > 0 AND tgname <> '` + deletesName + `'),
+		'triggered', EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND tgtype & 1 = 0 AND tgtype & 24 > 0 AND tgname <> '` + deletesName + `'),
 		'notValid', NOT k.convalidated, 'unreadable', unreadable, 'hidden', unreadable OR row_security_active(c.oid)) ORDER BY k.oid), '[]')
 	FROM pg_catalog.pg_constraint k JOIN pg_catalog.pg_class c ON c.oid = k.conrelid,
 	LATERAL (SELECT string_agg(format('t.%I OPERATOR(%s.%s) c.%I%s', pa.attname, o.oprnamespace::regnamespace, o.oprname, ca.attname,

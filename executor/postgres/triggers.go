@@ -28,7 +28,7 @@ func (u *undo) levels() [][]trigger {
 
 // onlyConstraintsLeft reports whether the next level adds only constraint triggers. Those are switched off so that they write nothing twice, and never for refusing.
 func onlyConstraintsLeft(levels [][]trigger) bool {
-	return !slices.ContainsFunc(levels[1], func(g trigger) bool { return !g.Constraint && !slices.Contains(levels[0], g) }) && len(levels) == 2
+	return len(levels) == 2 && !slices.ContainsFunc(levels[1], func(g trigger) bool { return !g.Constraint && !slices.Contains(levels[0], g) })
 }
 
 // switchTriggers changes only this transaction's view of them. Its lock keeps the tables' other writers waiting until the end.

@@ -58,7 +58,7 @@ func number(text []byte) uint32 {
 
 func (t *sqlType) isJSON() bool { return t.oid == pgtype.JSONOID || t.oid == pgtype.JSONBOID }
 func (t *sqlType) isNumber() bool {
-	return slices.Contains([]uint32{pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.NumericOID, pgtype.Float4OID, pgtype.Float8OID}, t.oid)
+	return t.isInteger() || t.oid == pgtype.NumericOID || t.oid == pgtype.Float4OID || t.oid == pgtype.Float8OID
 }
 
 func (t *sqlType) isInteger() bool {
